@@ -1,0 +1,98 @@
+// What a trace means: the one model that every report is rendered from.
+// Times are seconds since the run began. Strings are the program's own bytes, so they may be anything.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "reporter/model/figures.h"
+#include "reporter/model/stacks.h"
+
+namespace libstat {
+
+struct Note {
+  std::string code;
+  std::string message;
+  // The keys, or key prefixes such as "heap.", of the figures that this leaves incomplete.
+  std::vector<std::string> partial;
+};
+
+// The parts of RSS at one moment. `other` is what they leave.
+struct MemoryPoint {
+  double seconds = 0;
+  uint64_t rss_bytes = 0;
+  std::optional<uint64_t> live_bytes, slop_bytes, retained_bytes, mapped_bytes, file_bytes, profiler_bytes;
+  std::optional<uint64_t> untouched_bytes;
+};
+
+struct TimelinePoint {
+  double seconds = 0;
+  std::optional<uint64_t> live_bytes, slop_bytes;
+  // Since the previous point.
+  std::optional<uint64_t> min_live_bytes, mean_live_bytes, max_live_bytes;
+  std::optional<MemoryPoint> memory;  // at the highest RSS
+  // Since the start. None ever falls, and the last point's equal the figures.
+  std::optional<uint64_t> allocated_bytes, allocation_count, copied_bytes;
+  std::optional<uint64_t> page_faults, context_switches, cpu_migrations;
+  std::optional<uint64_t> contended_count, spin_count, yield_count;
+  std::optional<double> cpu_seconds, user_seconds, system_seconds;
+  std::optional<double> allocator_cpu_seconds, allocator_wall_seconds;
+};
+
+struct SizeClass {
+  uint64_t min_bytes = 0;
+  std::optional<uint64_t> max_bytes;
+  uint64_t allocation_count = 0;
+  uint64_t allocated_bytes = 0;
+};
+
+// What a process and a whole run both have.
+struct Account {
+  Figures figures;
+  std::vector<Note> notes;
+  std::vector<TimelinePoint> timeline;
+  std::vector<SizeClass> sizes;  // those in use, smallest first
+};
+
+struct Thread {
+  std::optional<int32_t> tid;  // empty for the one entry that sums the threads folded past the limit
+  uint64_t thread_count = 1;
+  std::string name;
+  std::optional<double> start_seconds, end_seconds;
+  // Heap counts, sync, total_cpu_seconds, run_queue_seconds and the kernel's counts.
+  Figures figures;
+};
+
+enum class EndKind { exited, signalled, replaced, running, unknown };
+
+struct End {
+  EndKind kind = EndKind::unknown;
+  std::optional<int> status, signal;
+};
+
+// One program image.
+struct Process : Account {
+  uint32_t id = 0;
+  std::optional<uint32_t> parent_id, replaces_id;
+  std::optional<int32_t> pid;  // empty for a shell that was not recorded
+  std::vector<std::string> command;
+  std::optional<std::string> allocator;
+  std::string libc_version;
+  bool observed = true;
+  double start_seconds = 0;
+  double last_seen_seconds = 0;
+  End end;
+  std::vector<Thread> threads;
+  Stacks stacks;
+};
+
+struct Run : Account {
+  std::string path;
+  std::string host;
+  double start_unix_seconds = 0;
+  std::vector<Process> processes;  // in start order; never empty
+};
+
+}  // namespace libstat
