@@ -1,0 +1,27 @@
+// Whole files in and out. Every failure is an Error that names the file and the cause.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace libstat {
+
+// Throws "PATH: <what errno says>".
+[[noreturn]] void throw_system_error(const std::string& path);
+
+// Pipes are read to their end. Input over 4 GiB is refused.
+std::string read_file(const std::string& path);
+
+// Whether `path` is a regular file that starts as a trace does.
+bool is_trace_file(const std::string& path);
+
+// Throws if writing `path` would destroy a trace.
+void require_not_trace(const std::string& path);
+
+// Replaces what the file held, unless that is a trace. The path "-" is standard output.
+void write_file(const std::string& path, std::string_view contents);
+
+void write_stdout(std::string_view text);
+void write_stderr(std::string_view text);
+
+}  // namespace libstat
