@@ -18,7 +18,7 @@ $(PRECOMPILED).gch: tests/support/libraries.h
 $(BUILD)/tests/%_test.o: tests/%_test.cpp $(PRECOMPILED).gch
 	$(CXX) $(TEST_FLAGS) -include $(PRECOMPILED) -fpch-preprocess -c $< -o $@
 
-$(BUILD)/tests/support/paths.o: TEST_FLAGS += -DLIBSTAT_SOURCE_DIR='"$(CURDIR)"'
+$(BUILD)/tests/support/paths.o: private TEST_FLAGS += -DLIBSTAT_SOURCE_DIR='"$(CURDIR)"'
 $(BUILD)/tests/support/%.o: tests/support/%.cpp $(PRECOMPILED).gch
 	@mkdir -p $(@D)
 	$(CXX) $(TEST_FLAGS) -include $(PRECOMPILED) -fpch-preprocess -c $< -o $@
@@ -54,10 +54,10 @@ $(BUILD)/tests/%.so: tests/%.cpp
 test-build: all $(TESTS) $(PROGRAMS)
 
 test: test-build ## Run the light tests (ONLY=heap picks a file, FILTER='*realloc*' picks cases)
-	@scripts/run-tests.sh '$(FILTER)~[heavy]' $(TESTS)
+	@scripts/run-tests.sh '~[heavy]$(FILTER)' $(TESTS)
 
 test-heavy: test-build ## Run the tests against heavy outside programs
-	@scripts/run-tests.sh '$(FILTER)[heavy]' $(TESTS)
+	@scripts/run-tests.sh '[heavy]$(FILTER)' $(TESTS)
 
 test-all: test-build ## Run the light and the heavy tests
 	@scripts/run-tests.sh '$(or $(FILTER),*)' $(TESTS)
