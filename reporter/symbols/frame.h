@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace libstat {
@@ -15,10 +16,17 @@ struct Frame {
   std::optional<std::string> module;  // its path as recorded; empty for generated code
   uint64_t address = 0;               // within the call, as the module's ELF file numbers it
   bool inlined = false;               // into the next frame outwards
+  bool rust = false;
 };
 
 // Innermost first. The frames belong to a Symbolizer.
 using Stack = std::vector<const Frame*>;
+
+// What follows the last slash.
+std::string_view base_name(std::string_view path);
+
+// "std::vector<>::push_back" for any instance of it.
+std::string without_template_arguments(std::string_view function);
 
 // "Cache::insert", or "libcache.so+0x1a2b" where the function is unknown.
 std::string frame_name(const Frame& frame);

@@ -31,13 +31,18 @@ struct Site : HeapSite {
 };
 
 struct SiteRanking {
+  Measure measure = Measure::peak;
   std::vector<Site> sites;  // heaviest first
+  HeapSite sum;             // of all stacks, the negligible ones too
   bool exact = true;        // every allocation was sampled
   // Set when the sites at a tree's simultaneous peak are not known, so that live_at_peak_bytes is of this
   // process's own peak instead. A report must then say so.
   const Process* peak_process = nullptr;
-  // The exact figure that the measure's sum estimates, if there is one: shares are of this.
+  // The exact figure that the measure's sum estimates, if there is one.
   std::optional<Number> total;
+
+  // From 0 to 1. The shares of all sites never add up to more than 1, even where estimates run high.
+  [[nodiscard]] double share(const HeapSite& site) const;
 };
 
 const Estimate& measured(const HeapSite& site, Measure measure);

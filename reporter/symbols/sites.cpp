@@ -1,0 +1,201 @@
+#include "reporter/symbols/sites.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <unordered_map>
+
+namespace libstat {
+namespace {
+
+// A process's sites are known only at its own peak. They stand for another moment if its heap stayed
+// within this share of that peak all the while between.
+constexpr Number kPlateauTolerance = 0.05;
+
+struct SiteSource {
+  const Process* process;
+  bool at_peak;
+};
+
+struct StackOfProcess {
+  HeapSite site;
+  const Stacks* stacks;
+};
+
+void add_estimate(Estimate& sum, const Estimate& part) {
+  sum.value += part.value;
+  sum.variance += part.variance;
+}
+
+void add_site(HeapSite& sum, const HeapSite& part) {
+  sum.sample_count += part.sample_count;
+  for (const auto member :
+       {&HeapSite::allocated_bytes, &HeapSite::allocation_count, &HeapSite::live_at_peak_bytes,
+        &HeapSite::live_at_end_bytes, &HeapSite::slop_bytes, &HeapSite::short_lived_count}) {
+    add_estimate(sum.*member, part.*member);
+  }
+}
+
+// Blocks inherited over a fork belong to the parent's sites.
+Number own_peak_bytes(const Process& process) {
+  return process.figures[Figure::max_live_bytes].value_or(0) -
+         process.figures[Figure::inherited_bytes].value_or(0);
+}
+
+bool holds_its_peak_at(const Process& process, Number seconds) {
+  const auto peak_seconds = process.figures[Figure::max_live_at_seconds];
+  const bool running = process.end.kind == EndKind::running;
+  if (!peak_seconds || seconds < process.start_seconds || (seconds > process.last_seen_seconds && !running)) {
+    return false;
+  }
+  const Number from = std::min(*peak_seconds, seconds);
+  const Number to = std::max(*peak_seconds, seconds);
+  const Number floor_bytes =
+      process.figures[Figure::max_live_bytes].value_or(0) - kPlateauTolerance * own_peak_bytes(process);
+  Number previous_seconds = process.start_seconds;
+  for (const TimelinePoint& point : process.timeline) {
+    if (point.seconds > from && point.seconds < to) {
+      const auto lowest = previous_seconds > from ? point.min_live_bytes : point.live_bytes;
+      if (static_cast<Number>(lowest.value_or(0)) < floor_bytes) return false;
+    }
+    previous_seconds = point.seconds;
+  }
+  return true;
+}
+
+std::optional<Number> exact_total(const Figures& figures, Measure measure) {
+  if (measure == Measure::peak) return figures[Figure::max_live_bytes];
+  if (measure == Measure::end) return figures[Figure::end_live_bytes];
+  if (measure == Measure::allocated) return figures[Figure::allocated_bytes];
+  if (measure == Measure::calls) return figures[Figure::allocation_count];
+  return std::nullopt;
+}
+
+std::string group_name(const Frame* culprit, Grouping grouping) {
+  if (culprit == nullptr || grouping == Grouping::stack || grouping == Grouping::line)
+    return frame_label(culprit);
+  if (grouping == Grouping::function && culprit->function) return *culprit->function;
+  if (grouping == Grouping::file && culprit->file) return *culprit->file;
+  if (!culprit->module) return "(generated code)";
+  return grouping == Grouping::module ? *culprit->module : std::string(base_name(*culprit->module));
+}
+
+// Equal for the stacks of one group, and for no others.
+std::string group_identity(const StackOfProcess& member, const Frame* culprit, Grouping grouping,
+                           Symbolizer& symbolizer) {
+  if (grouping == Grouping::stack) {
+    const Stack stack = symbolizer.stack(*member.stacks, member.site.stack);
+    const auto bytes = std::as_bytes(std::span(stack));
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+  std::string name = group_name(culprit, grouping);
+  if (grouping == Grouping::line && culprit != nullptr) name += culprit->file.value_or("");
+  return name;
+}
+
+SiteRanking rank_sources(const std::vector<SiteSource>& sources, Symbolizer& symbolizer,
+                         const SiteQuery& query) {
+  SiteRanking ranking;
+  ranking.measure = query.measure;
+  const auto weight = [&](const HeapSite& site) { return measured(site, query.measure).value; };
+
+  std::vector<StackOfProcess> members;
+  for (const auto& [process, at_peak] : sources) {
+    if (process->observed && process->stacks.mode != format::StackMode::all) ranking.exact = false;
+    for (HeapSite site : process->stacks.sites) {
+      if (!at_peak) site.live_at_peak_bytes = {};
+      add_site(ranking.sum, site);
+      if (query.negligible_share == 0 || weight(site) > 0) members.push_back({site, &process->stacks});
+    }
+  }
+  const auto heavier = [&](const HeapSite& a, const HeapSite& b) {
+    return std::pair(weight(a), a.allocated_bytes.value) > std::pair(weight(b), b.allocated_bytes.value);
+  };
+  std::stable_sort(members.begin(), members.end(),
+                   [&](const StackOfProcess& a, const StackOfProcess& b) { return heavier(a.site, b.site); });
+
+  std::unordered_map<std::string, size_t> groups;
+  uint64_t remaining = weight(ranking.sum);
+  const double negligible = query.negligible_share * static_cast<double>(remaining);
+  for (const StackOfProcess& member : members) {
+    if (static_cast<double>(remaining) < negligible) break;
+    remaining -= weight(member.site);
+    const Frame* culprit = symbolizer.culprit(*member.stacks, member.site.stack);
+    const auto [group, added] =
+        groups.try_emplace(group_identity(member, culprit, query.grouping, symbolizer), ranking.sites.size());
+    if (added) {
+      ranking.sites.push_back({member.site, member.stacks, culprit, 1, group_name(culprit, query.grouping)});
+    } else {
+      add_site(ranking.sites[group->second], member.site);
+      ranking.sites[group->second].stack_count++;
+    }
+  }
+  std::stable_sort(ranking.sites.begin(), ranking.sites.end(), heavier);
+  return ranking;
+}
+
+}  // namespace
+
+const Estimate& measured(const HeapSite& site, Measure measure) {
+  switch (measure) {
+    case Measure::peak:
+      return site.live_at_peak_bytes;
+    case Measure::end:
+      return site.live_at_end_bytes;
+    case Measure::allocated:
+      return site.allocated_bytes;
+    case Measure::calls:
+      return site.allocation_count;
+    case Measure::slop:
+      return site.slop_bytes;
+    case Measure::churn:
+      break;
+  }
+  return site.short_lived_count;
+}
+
+double margin(const Estimate& estimate) {
+  return estimate.variance > 0 ? 1.96 * std::sqrt(estimate.variance) : 0;
+}
+
+double SiteRanking::share(const HeapSite& site) const {
+  const Number whole =
+      std::max<Number>({total.value_or(0), static_cast<Number>(measured(sum, measure).value), 1});
+  return static_cast<double>(static_cast<Number>(measured(site, measure).value) / whole);
+}
+
+SiteRanking rank_sites(const Process& process, Symbolizer& symbolizer, const SiteQuery& query) {
+  SiteRanking ranking = rank_sources({{&process, true}}, symbolizer, query);
+  ranking.total = exact_total(process.figures, query.measure);
+  return ranking;
+}
+
+SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query) {
+  if (run.processes.size() == 1) return rank_sites(run.processes.front(), symbolizer, query);
+
+  const auto peak_seconds = run.figures[Figure::max_live_at_seconds];
+  const Process* largest = &run.processes.front();
+  std::vector<SiteSource> sources;
+  Number known_bytes = 0;
+  Number end_bytes = 0;
+  for (const Process& process : run.processes) {
+    sources.push_back({&process, peak_seconds && holds_its_peak_at(process, *peak_seconds)});
+    if (sources.back().at_peak) known_bytes += own_peak_bytes(process);
+    if (own_peak_bytes(process) > own_peak_bytes(*largest)) largest = &process;
+    end_bytes += process.figures[Figure::end_live_bytes].value_or(0);
+  }
+  const bool mostly_known = 2 * known_bytes >= run.figures[Figure::max_live_bytes].value_or(0);
+  if (!mostly_known) {
+    for (SiteSource& source : sources) source.at_peak = source.process == largest;
+  }
+
+  SiteRanking ranking = rank_sources(sources, symbolizer, query);
+  ranking.peak_process = mostly_known ? nullptr : largest;
+  const bool of_largest = !mostly_known && query.measure == Measure::peak;
+  ranking.total = exact_total(of_largest ? largest->figures : run.figures, query.measure);
+  // Each process has an end of its own.
+  if (ranking.total && query.measure == Measure::end) ranking.total = end_bytes;
+  return ranking;
+}
+
+}  // namespace libstat
