@@ -12,7 +12,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 REPORTER_SOURCES := $(sort $(shell find reporter -name '*.cpp'))
 REPORTER_OBJECTS := $(REPORTER_SOURCES:%.cpp=$(BUILD)/%.o)
-REPORTER_LIBS := -lfmt -ldw -lelf -lz
+REPORTER_LIBS := -lfmt -ldw -lelf -liberty -lz
 
 all: $(BUILD)/libstat.so $(BUILD)/statreport ## Build the shim and the reporter
 
