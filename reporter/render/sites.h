@@ -12,10 +12,16 @@ struct SitesView {
   size_t caller_count = 2;      // shown below each site, as text
 };
 
+// On one line, with invalid UTF-8 replaced.
+std::string json_line(const Json& json);
+
 // An array of {"function", "file", "line", "module", "inlined"}. An unknown function is "module+offset".
 Json stack_json(const Stack& stack);
 
-// What a reader must know to trust the ranking: how much it explains, and what is missing from it.
+// How much of the exact figure the sites explain, and how sure that is.
+std::string site_coverage_text(const SiteRanking& ranking);
+
+// What a reader must know to trust the ranking: what is missing from it, and why.
 std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking);
 
 std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query,

@@ -5,6 +5,8 @@
 #include <span>
 #include <unordered_map>
 
+#include "reporter/error.h"
+
 namespace libstat {
 namespace {
 
@@ -29,11 +31,7 @@ void add_estimate(Estimate& sum, const Estimate& part) {
 
 void add_site(HeapSite& sum, const HeapSite& part) {
   sum.sample_count += part.sample_count;
-  for (const auto member :
-       {&HeapSite::allocated_bytes, &HeapSite::allocation_count, &HeapSite::live_at_peak_bytes,
-        &HeapSite::live_at_end_bytes, &HeapSite::slop_bytes, &HeapSite::short_lived_count}) {
-    add_estimate(sum.*member, part.*member);
-  }
+  for (const MeasureInfo& measure : kMeasures) add_estimate(sum.*measure.member, part.*measure.member);
 }
 
 // Blocks inherited over a fork belong to the parent's sites.
@@ -64,11 +62,8 @@ bool holds_its_peak_at(const Process& process, Number seconds) {
 }
 
 std::optional<Number> exact_total(const Figures& figures, Measure measure) {
-  if (measure == Measure::peak) return figures[Figure::max_live_bytes];
-  if (measure == Measure::end) return figures[Figure::end_live_bytes];
-  if (measure == Measure::allocated) return figures[Figure::allocated_bytes];
-  if (measure == Measure::calls) return figures[Figure::allocation_count];
-  return std::nullopt;
+  const auto figure = info(measure).total;
+  return figure ? figures[*figure] : std::nullopt;
 }
 
 std::string group_name(const Frame* culprit, Grouping grouping) {
@@ -136,24 +131,6 @@ SiteRanking rank_sources(const std::vector<SiteSource>& sources, Symbolizer& sym
 
 }  // namespace
 
-const Estimate& measured(const HeapSite& site, Measure measure) {
-  switch (measure) {
-    case Measure::peak:
-      return site.live_at_peak_bytes;
-    case Measure::end:
-      return site.live_at_end_bytes;
-    case Measure::allocated:
-      return site.allocated_bytes;
-    case Measure::calls:
-      return site.allocation_count;
-    case Measure::slop:
-      return site.slop_bytes;
-    case Measure::churn:
-      break;
-  }
-  return site.short_lived_count;
-}
-
 double margin(const Estimate& estimate) {
   return estimate.variance > 0 ? 1.96 * std::sqrt(estimate.variance) : 0;
 }
@@ -162,6 +139,22 @@ double SiteRanking::share(const HeapSite& site) const {
   const Number whole =
       std::max<Number>({total.value_or(0), static_cast<Number>(measured(sum, measure).value), 1});
   return static_cast<double>(static_cast<Number>(measured(site, measure).value) / whole);
+}
+
+std::optional<std::string> why_no_sites(const Run& run) {
+  bool heap_observed = false;
+  for (const Process& process : run.processes) {
+    if (!process.figures[Figure::allocated_bytes]) continue;
+    if (process.stacks.mode != format::StackMode::off) return std::nullopt;
+    heap_observed = true;
+  }
+  return heap_observed
+             ? "no call sites, since stacks were off; record again without LIBSTAT_STACKS=off or --stacks off"
+             : "no call sites, since the heap was not observed; the summary says why";
+}
+
+void require_sites(const Run& run) {
+  if (const auto reason = why_no_sites(run)) throw Error(run.path + ": " + *reason);
 }
 
 SiteRanking rank_sites(const Process& process, Symbolizer& symbolizer, const SiteQuery& query) {

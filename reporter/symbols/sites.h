@@ -9,6 +9,35 @@ namespace libstat {
 // What sites are ranked by.
 enum class Measure { peak, end, allocated, calls, slop, churn };
 
+struct MeasureInfo {
+  std::string_view name;  // on the command line
+  std::string_view key;   // in JSON
+  std::string_view title;
+  std::string_view what;  // "of the 3 MiB ..."
+  Unit unit;
+  Estimate HeapSite::*member;
+  std::optional<Figure> total;
+};
+
+// In the order of Measure.
+inline constexpr MeasureInfo kMeasures[] = {
+    {"peak", "live_at_peak_bytes", "At peak", "live at the peak", Unit::bytes, &HeapSite::live_at_peak_bytes,
+     Figure::max_live_bytes},
+    {"end", "live_at_end_bytes", "At end", "live at the end", Unit::bytes, &HeapSite::live_at_end_bytes,
+     Figure::end_live_bytes},
+    {"allocated", "allocated_bytes", "Allocated", "allocated", Unit::bytes, &HeapSite::allocated_bytes,
+     Figure::allocated_bytes},
+    {"calls", "allocation_count", "Calls", "allocations", Unit::count, &HeapSite::allocation_count,
+     Figure::allocation_count},
+    {"slop", "slop_bytes", "Slop", "of slop", Unit::bytes, &HeapSite::slop_bytes, std::nullopt},
+    {"churn", "short_lived_count", "Short-lived", "short-lived allocations", Unit::count,
+     &HeapSite::short_lived_count, std::nullopt},
+};
+
+constexpr const MeasureInfo& info(Measure measure) {
+  return kMeasures[static_cast<size_t>(measure)];
+}
+
 // What makes two stacks one site: all their frames, or the culprit's line, function, file or module.
 enum class Grouping { stack, line, function, file, module };
 
@@ -45,10 +74,16 @@ struct SiteRanking {
   [[nodiscard]] double share(const HeapSite& site) const;
 };
 
-const Estimate& measured(const HeapSite& site, Measure measure);
+inline const Estimate& measured(const HeapSite& site, Measure measure) {
+  return site.*info(measure).member;
+}
 
 // Half the width of the 95% confidence interval.
 double margin(const Estimate& estimate);
+
+// Set if stacks were off or the heap was not observed. require_sites throws it as an Error.
+std::optional<std::string> why_no_sites(const Run& run);
+void require_sites(const Run& run);
 
 // The results point into their arguments.
 SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query = {});
