@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "reporter/commands/command_line.h"
+#include "reporter/commands/sites.h"
 #include "reporter/files.h"
 #include "reporter/render/json.h"
 #include "reporter/render/summary.h"
@@ -45,6 +46,7 @@ int run_command_line(int argc, char** argv) {
       "  statreport trace.bin              Summarise a trace, finished or not\n"
       "  statreport sites --help           Describe a command");
   add_summary(line);
+  add_site_commands(line);
   try {
     line.app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {

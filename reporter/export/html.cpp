@@ -1,0 +1,159 @@
+// The page's data. Its script, in page/, draws it.
+#include <fmt/chrono.h>
+
+#include <nlohmann/json.hpp>
+
+#include "reporter/export/export.h"
+#include "reporter/export/flame.h"
+#include "reporter/export/page_tables.h"
+#include "reporter/export/rss_parts.h"
+#include "reporter/render/labels.h"
+#include "reporter/render/sites.h"
+#include "reporter/render/summary.h"
+#include "reporter/text/numbers.h"
+#include "reporter/text/strings.h"
+#include "reporter/version.h"
+
+extern "C" const char libstat_page[];
+
+namespace libstat {
+namespace {
+
+Json page_facts(const Run& run) {
+  const Process& first = run.processes.front();
+  Json facts = Json::array();
+  if (first.pid) facts.push_back(fmt::format("pid {} on {}", *first.pid, printable(run.host)));
+  if (run.processes.size() == 1) {
+    if (first.allocator) facts.push_back(printable(*first.allocator));
+    facts.push_back(end_text(first.end));
+  } else {
+    facts.push_back(counted(run.processes.size(), "process", "processes"));
+  }
+  facts.push_back(fmt::format("started {:%Y-%m-%d %H:%M:%S} UTC",
+                              fmt::gmtime(static_cast<std::time_t>(run.start_unix_seconds))));
+  return facts;
+}
+
+Json page_tiles(const Figures& figures) {
+  const auto text = [&](Figure figure) { return figure_text(info(figure).unit, figures[figure]); };
+  Json tiles = Json::array();
+  const auto add = [&](const char* title, Figure figure, Figure detail, const char* detail_format) {
+    const std::string below = !figures[figure]   ? "not observed"
+                              : !figures[detail] ? ""
+                                                 : fmt::format(fmt::runtime(detail_format), text(detail));
+    tiles.push_back({title, text(figure), below});
+  };
+  add("Peak heap", Figure::max_live_bytes, Figure::average_live_bytes, "{} on average");
+  add("Peak RSS", Figure::max_rss_bytes, Figure::breakdown_retained_bytes, "{} freed but kept");
+  add("Allocated", Figure::allocated_bytes, Figure::allocation_count, "in {} calls");
+  add("Elapsed", Figure::total_wall_seconds, Figure::total_cpu_seconds, "{} of CPU");
+  add("Productivity", Figure::productivity_cpu, Figure::allocator_cpu_seconds, "about {} allocating");
+  add("Lock wait", Figure::lock_wait_seconds, Figure::lock_contended_count, "{} contended");
+  return tiles;
+}
+
+Json page_memory(const Run& run) {
+  Json points = Json::array();
+  for (const TimelinePoint& point : run.timeline) {
+    const auto& memory = point.memory;
+    Json row{
+        {"seconds", point.seconds},
+        {"heap", figure_json(Unit::bytes, point.max_live_bytes ? point.max_live_bytes : point.live_bytes)},
+        {"rss", memory ? Json(memory->rss_bytes) : Json()},
+        {"other", memory ? figure_json(Unit::bytes, other_bytes(*memory)) : Json()}};
+    for (const RssPart& part : kRssParts)
+      row[part.key] = figure_json(Unit::bytes, memory ? *memory.*part.bytes : std::nullopt);
+    points.push_back(std::move(row));
+  }
+  return points;
+}
+
+Json flame_view(const Profile& profile, const FlameTree& tree, Weight weight) {
+  Json nodes = Json::array();
+  Json values = Json::array();
+  for (size_t i = 0; i < profile.samples.size(); i++) {
+    if (const uint64_t value = weight_of(profile.samples[i], weight); value > 0) {
+      nodes.push_back(tree.leaves[i]);
+      values.push_back(value);
+    }
+  }
+  return {{"title", weight ? info(*weight).title : "Lock wait"},
+          {"unit", weight ? "bytes" : "nanoseconds"},
+          {"empty", weight ? "No sampled block counts here." : "No wait for a lock was seen."},
+          {"caption", weight ? "" : "All the wait for a lock is put on the stack of one long waiter."},
+          {"nodes", std::move(nodes)},
+          {"values", std::move(values)}};
+}
+
+Json heap_view(const Run& run, const Profile& profile, const FlameTree& tree, Measure measure,
+               Symbolizer& symbolizer) {
+  Json view = flame_view(profile, tree, measure);
+  if (const auto reason = why_no_sites(run)) {
+    view["empty"] = "There are " + *reason + ".";
+    return view;
+  }
+  const SiteRanking ranking = rank_sites(run, symbolizer, {.measure = measure});
+  std::string caption = site_coverage_text(ranking);
+  for (const Note& note : site_notes(run, ranking)) caption += " Note: " + printable(note.message) + ".";
+  view["caption"] = caption;
+  view["sites"] = page_site_table(ranking);
+  return view;
+}
+
+Json page_flame(const Run& run, const Profile& profile, Symbolizer& symbolizer) {
+  const FlameTree tree = flame_tree(profile);
+  Json functions = Json::array();
+  for (const Frame* frame : tree.functions) {
+    const std::string name = frame != nullptr ? printable(frame_name(*frame)) : "all";
+    constexpr size_t kLongName = 60;
+    functions.push_back({{"name", name},
+                         {"shortName", name.size() > kLongName ? without_template_arguments(name) : name},
+                         {"file", frame != nullptr ? printable(frame->file.value_or("")) : ""},
+                         {"module", frame != nullptr ? printable(frame->module.value_or("")) : ""}});
+  }
+  Json views = Json::array();
+  for (const Measure measure : {Measure::peak, Measure::end, Measure::allocated}) {
+    views.push_back(heap_view(run, profile, tree, measure, symbolizer));
+  }
+  views.push_back(flame_view(profile, tree, std::nullopt));
+  return {{"functions", std::move(functions)},
+          {"parents", tree.parents},
+          {"functionOf", tree.function_of},
+          {"views", std::move(views)}};
+}
+
+}  // namespace
+
+std::string export_html(const Run& run, const Profile& profile, Symbolizer& symbolizer) {
+  const std::vector<std::string>& command = run.processes.front().command;
+  Json data{
+      {"program", printable(program_name(command))},
+      {"command", command_text(command)},
+      {"facts", page_facts(run)},
+      {"tiles", page_tiles(run.figures)},
+      {"memory", page_memory(run)},
+      {"summary", render_summary(run)},
+      {"footer", fmt::format("Made from {} by statreport {}", printable(base_name(run.path)), kVersion)}};
+  data["flame"] = page_flame(run, profile, symbolizer);
+  data["tables"] = page_tables(run, symbolizer);
+  data["notes"] = Json::array();
+  for (const auto& notes : {run.notes, symbolizer.notes()}) {
+    for (const Note& note : notes) data["notes"].push_back(printable(note.message));
+  }
+
+  constexpr std::string_view kSlot = "@data@";
+  const std::string_view page = libstat_page;
+  std::string html(page.substr(0, page.find(kSlot)));
+  // Without "<", nothing in the data can end its script element.
+  for (const char byte : json_line(data)) {
+    if (byte == '<') {
+      html += "\\u003c";
+    } else {
+      html += byte;
+    }
+  }
+  html += page.substr(page.find(kSlot) + kSlot.size());
+  return html;
+}
+
+}  // namespace libstat

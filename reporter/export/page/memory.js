@@ -1,0 +1,81 @@
+// Memory over time. A point has `seconds`, `rss`, `heap` and the parts of RSS; an unknown one is null.
+
+const RSS_PARTS = [
+  ["live", "Live"], ["slop", "Slop"], ["retained", "Freed but kept"], ["mapped", "Own mappings"],
+  ["file", "Code and files"], ["profiler", "Profiler"], ["other", "Other"],
+];
+
+class MemoryChart {
+  constructor(points) {
+    this.points = points;
+    this.parts = RSS_PARTS.filter(([key]) => points.some((point) => point[key]));
+    this.showHeap = points.some((point) => point.heap);
+    const highest = (key) => points.reduce((best, point) => (point[key] > best[key] ? point : best));
+    this.peaks = {rss: highest("rss"), heap: highest("heap")};
+    this.draw();
+  }
+
+  // Dygraphs can stack all series or none, and the heap's line must stay out of the stack.
+  rows() {
+    return this.points.map((point) => {
+      let top = 0;
+      const stacked = this.parts.map(([key]) => (point.rss === null ? null : (top += Math.max(point[key], 0))));
+      return [point.seconds, ...stacked.map((bytes) => bytes && Math.min(bytes, point.rss)), point.heap];
+    });
+  }
+
+  draw() {
+    const dateWindow = this.graph?.xAxisRange();
+    this.graph?.destroy();
+    const top = Math.max(this.peaks.rss.rss, this.showHeap ? this.peaks.heap.heap : 0, 1);
+    this.graph = new Dygraph(byId("chart"), this.rows(), {
+      labels: ["seconds", ...this.parts.map(([key]) => key), "heap"],
+      colors: [...this.parts.map(([key]) => themeColour(key)), themeColour("text")],
+      visibility: [...this.parts.map(() => true), this.showHeap],
+      series: {heap: {fillGraph: false, strokeWidth: 1.25, strokePattern: [4, 3]}},
+      fillGraph: true, fillAlpha: 1, strokeWidth: 0, connectSeparatedPoints: true,
+      legend: "never", highlightCircleSize: 2.5, dateWindow, valueRange: [0, 1.18 * top],
+      gridLineColor: themeColour("line"), gridLineWidth: 1, axisLineColor: themeColour("line"),
+      axes: {
+        x: {drawGrid: false, pixelsPerLabel: 80, axisLabelFormatter: (seconds) => secondsText(seconds, 6)},
+        y: {labelsKMG2: true, axisLabelWidth: 62, axisLabelFormatter: (bytes) => bytesText(bytes).replace(".0", "")},
+      },
+      underlayCallback: (canvas, area, graph) => this.markPeaks(canvas, area, graph),
+      highlightCallback: (event, seconds, points, row) => this.showLegend(this.points[row]),
+      unhighlightCallback: () => this.showLegend(this.peaks.rss),
+    });
+    this.showLegend(this.peaks.rss);
+  }
+
+  markPeaks(canvas, area, graph) {
+    const marks = [["rss", "Peak RSS"], ["heap", "Peak heap"]].filter(
+        ([key]) => this.peaks[key][key] && (key === "rss" || this.showHeap));
+    canvas.save();
+    canvas.font = `600 11.5px ${getComputedStyle(document.body).fontFamily}`;
+    canvas.fillStyle = themeColour("text");
+    marks.forEach(([key, title], line) => {
+      const [x, y] = graph.toDomCoords(this.peaks[key].seconds, this.peaks[key][key]);
+      if (x < area.x - 1 || x > area.x + area.w + 1) return;
+      const leftward = x > area.x + area.w / 2;
+      const top = area.y + 14 * line;
+      canvas.fillRect(Math.round(x) - (leftward ? 1 : 0), top, 1, y - top);
+      canvas.textAlign = leftward ? "right" : "left";
+      canvas.fillText(`${title} ${bytesText(this.peaks[key][key])}`, x + (leftward ? -6 : 6), top + 10);
+    });
+    canvas.restore();
+  }
+
+  showLegend(point) {
+    const amount = (bytes) => element("b", {}, bytes === null ? "-" : bytesText(bytes));
+    const parts = this.parts.map(([key, title]) =>
+        element("div", {}, element("i", {style: `background:var(--${key})`}), title, amount(point[key])));
+    const heap = element("button", {type: "button", ariaPressed: this.showHeap, title: "Show or hide this line"},
+        element("i", {className: "line", style: "background:var(--text)"}), "Heap requested", amount(point.heap));
+    heap.onclick = () => {
+      this.showHeap = !this.showHeap;
+      this.draw();
+    };
+    const title = element("p", {}, `RSS at ${secondsText(point.seconds)}`, amount(point.rss));
+    byId("legend").replaceChildren(title, ...parts.reverse(), heap);
+  }
+}

@@ -1,0 +1,14 @@
+// The page's tables, as page/tables.js takes them.
+#pragma once
+
+#include "reporter/render/json.h"
+#include "reporter/symbols/sites.h"
+
+namespace libstat {
+
+// Processes, threads, locks and sizes, as far as the run has any.
+Json page_tables(const Run& run, Symbolizer& symbolizer);
+
+Json page_site_table(const SiteRanking& ranking);
+
+}  // namespace libstat
