@@ -29,9 +29,21 @@ inline constexpr std::string_view kRunVariable = "LIBSTAT_RUN";
 inline constexpr std::string_view kDefaultOutput = "trace.bin";
 inline constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
 
+inline constexpr int kTraceOpenFlags = O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+
+// The start of FileHeader, which every version of the format shares.
+struct RunIdentity {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t flags;
+  uint64_t start_unix_ns;
+  uint64_t start_ns;
+  int32_t first_pid;
+};
+
 template <size_t kCapacity>
-void append_run_value(Text<kCapacity>& value, const FileHeader& header, std::string_view path) {
-  value << header.start_unix_ns << "-" << static_cast<uint64_t>(header.first_pid) << ":" << path;
+void append_run_value(Text<kCapacity>& value, const auto& run, std::string_view path) {
+  value << run.start_unix_ns << "-" << static_cast<uint64_t>(run.first_pid) << ":" << path;
 }
 
 // Turns PATH into the name that a trace takes when it cannot have PATH. `attempt` counts from 0.
@@ -73,16 +85,6 @@ class Placement {
   }
 
  private:
-  // The start of FileHeader, which every version of the format shares.
-  struct Identity {
-    uint64_t magic;
-    uint32_t version;
-    uint32_t flags;
-    uint64_t start_unix_ns;
-    uint64_t start_ns;
-    int32_t first_pid;
-  };
-
   static uint64_t read_clock(clockid_t clock) {
     timespec now{};
     Kernel::call(SYS_clock_gettime, clock, &now);
@@ -138,8 +140,7 @@ class Placement {
 
   // -EEXIST if the file is in use. Where the file system has no locks, only a new file is safe.
   long open_locked(int flags) {
-    const long fd = Kernel::call(SYS_openat, AT_FDCWD, path.c_str(),
-                                 flags | O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    const long fd = Kernel::call(SYS_openat, AT_FDCWD, path.c_str(), flags | kTraceOpenFlags, 0600);
     if (fd < 0) return fd;
     const long locked = lock_trace<Kernel>(fd, F_WRLCK);
     if (locked == 0 || (locked != -EAGAIN && locked != -EACCES && (flags & O_EXCL) != 0)) return fd;
@@ -177,7 +178,7 @@ class Placement {
   }
 
   bool move_finished_trace(long fd) {
-    Identity old{};
+    RunIdentity old{};
     if (Kernel::call(SYS_pread64, fd, &old, sizeof old, 0) != sizeof old || old.magic != kTraceMagic)
       return false;
     aside_.clear() << path.view();

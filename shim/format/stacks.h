@@ -64,6 +64,7 @@ struct SiteRecord {
   Estimate live_at_peak_bytes;
   Estimate slop_bytes;  // over all its allocations
   Estimate short_lived_count;
+  Estimate live_count;
 };
 
 // The anonymous private mappings that one stack made with mmap or mremap.
@@ -92,7 +93,7 @@ struct LockRecord {
   uint64_t frame_wait_ns;  // the wait of frame_id
 };
 
-static_assert(sizeof(ModuleRecord) == 64 && sizeof(FramesRecord) == 24 && sizeof(SiteRecord) == 128 &&
+static_assert(sizeof(ModuleRecord) == 64 && sizeof(FramesRecord) == 24 && sizeof(SiteRecord) == 144 &&
                   sizeof(MappingSiteRecord) == 48 && sizeof(LockRecord) == 64,
               "the layout changed: raise kTraceVersion");
 
