@@ -1,0 +1,107 @@
+// All that is particular to a processor: this file, arch.cpp and the version script beside them.
+#pragma once
+
+#include <elf.h>
+#include <linux/audit.h>
+
+#include <cstdint>
+
+namespace libstat::arch {
+
+#if defined(__x86_64__)
+
+inline constexpr uint32_t kJumpSlot = R_X86_64_JUMP_SLOT;
+inline constexpr uint32_t kGlobalData = R_X86_64_GLOB_DAT;
+inline constexpr uint32_t kAbsolute = R_X86_64_64;
+inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;
+// glibc keeps an older condition variable and posix_spawn here, under older symbol versions.
+#define LIBSTAT_OLD_SYMBOL_VERSIONS 1
+// libunwind's accessors, which the shim needs to make it safe.
+#define LIBSTAT_LIBUNWIND_PREFIX "_ULx86_64_"
+
+inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+inline uint64_t ticks() {
+  return __builtin_ia32_rdtsc();
+}
+inline void drain_pipeline() {
+  __builtin_ia32_lfence();
+}
+inline void relax() {
+  __builtin_ia32_pause();
+}
+
+using FloatState = uint32_t;
+inline FloatState enter_float() {
+  FloatState saved = 0;
+  const FloatState no_traps = 0x1f80;
+  asm volatile("stmxcsr %0; ldmxcsr %1" : "=m"(saved) : "m"(no_traps) : "memory");
+  return saved;
+}
+inline void leave_float(FloatState saved) {
+  asm volatile("ldmxcsr %0" : : "m"(saved) : "memory");
+}
+
+#elif defined(__aarch64__)
+
+inline constexpr uint32_t kJumpSlot = R_AARCH64_JUMP_SLOT;
+inline constexpr uint32_t kGlobalData = R_AARCH64_GLOB_DAT;
+inline constexpr uint32_t kAbsolute = R_AARCH64_ABS64;
+inline constexpr uint32_t kAuditArch = AUDIT_ARCH_AARCH64;
+
+inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
+  register long x8 asm("x8") = number;
+  register long x0 asm("x0") = a;
+  register long x1 asm("x1") = b;
+  register long x2 asm("x2") = c;
+  register long x3 asm("x3") = d;
+  register long x4 asm("x4") = e;
+  register long x5 asm("x5") = f;
+  asm volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+  return x0;
+}
+
+inline uint64_t ticks() {
+  uint64_t count = 0;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(count));
+  return count;
+}
+inline void drain_pipeline() {
+  asm volatile("isb" ::: "memory");
+}
+inline void relax() {
+  asm volatile("yield");
+}
+
+struct FloatState {
+  uint64_t control, status;
+};
+inline FloatState enter_float() {
+  FloatState saved{};
+  asm volatile("mrs %0, fpcr; mrs %1, fpsr; msr fpcr, xzr"
+               : "=r"(saved.control), "=r"(saved.status)
+               :
+               : "memory");
+  return saved;
+}
+inline void leave_float(FloatState saved) {
+  asm volatile("msr fpcr, %0; msr fpsr, %1" : : "r"(saved.control), "r"(saved.status) : "memory");
+}
+
+#else
+#error "libstat supports x86-64 and aarch64"
+#endif
+
+// An unwinder finds its way from `function` back to the caller's stack.
+void call_on_stack(void (*function)(), void* stack_top) asm("libstat_call_on_stack");
+
+}  // namespace libstat::arch

@@ -1,0 +1,71 @@
+#include "shim/platform/descriptors.h"
+
+#include "shim/platform/atomic.h"
+#include "shim/platform/kernel.h"
+
+namespace libstat {
+namespace {
+
+int loan_count;
+int change_count;
+const void* last_changer;
+uint64_t last_change_ns;
+// A signal handler must not wait for the thread that it interrupted.
+constinit thread_local int own_loans = 0;
+constinit thread_local int own_changes = 0;
+
+void await_others(const int& count, int own, int naps) {
+  constexpr timespec kNap{0, 20 * kMicrosecond};
+  for (; load(count) > own && naps > 0; naps--) Kernel::call(SYS_nanosleep, &kNap, nullptr);
+}
+
+}  // namespace
+
+DescriptorLoan::DescriptorLoan() {
+  if (!counted_) return;
+  own_loans++;
+  fetch_add(loan_count, 1);
+  // New changes now wait. One that outlasts this is blocked in the kernel, past taking its descriptor.
+  if (own_loans == 1) await_others(change_count, own_changes, 200);
+}
+
+DescriptorLoan::~DescriptorLoan() {
+  if (!counted_) return;
+  fetch_add(loan_count, -1);
+  own_loans--;
+}
+
+bool DescriptorLoan::would_intrude() {
+  if (__libc_single_threaded != 0 || load(last_changer) == __builtin_thread_pointer()) return false;
+  return load(change_count) > own_changes || coarse_now_ns() - load(last_change_ns) < 20 * kMillisecond;
+}
+
+void begin_descriptor_change() {
+  store(last_changer, __builtin_thread_pointer());
+  store(last_change_ns, coarse_now_ns());
+  for (int tries = 0;; tries++) {
+    own_changes++;
+    fetch_add(change_count, 1);
+    if (load(loan_count) <= own_loans || tries == 50) return;
+    end_descriptor_change();
+    await_others(loan_count, own_loans, 100);
+  }
+}
+
+void end_descriptor_change() {
+  if (own_changes == 0) return;
+  fetch_add(change_count, -1);
+  own_changes--;
+}
+
+void abandon_descriptor_changes() {
+  while (own_changes > 0) end_descriptor_change();
+}
+
+void reset_descriptors_after_fork() {
+  loan_count = own_loans;
+  change_count = own_changes = 0;
+  last_change_ns = 0;
+}
+
+}  // namespace libstat

@@ -1,0 +1,54 @@
+// Symbols of loaded objects, read from their dynamic sections. dlsym would do, but it allocates, takes
+// the loader's lock, changes dlerror() and may be wrapped by the program.
+#pragma once
+
+#include <link.h>
+
+#include <span>
+#include <string_view>
+
+namespace libstat {
+
+class LoadedObject {
+ public:
+  LoadedObject() = default;
+  explicit LoadedObject(link_map* map);
+  static LoadedObject containing(const void* address);
+  static LoadedObject shim();
+  static LoadedObject executable();
+
+  explicit operator bool() const { return map_ != nullptr; }
+  bool operator==(const LoadedObject& other) const { return map_ == other.map_; }
+  // In search order. Only objects loaded at start-up are sure to stay while they are walked.
+  [[nodiscard]] LoadedObject next() const { return LoadedObject(map_->l_next); }
+  [[nodiscard]] std::string_view path() const { return map_->l_name; }
+  [[nodiscard]] std::string_view file_name() const;
+  [[nodiscard]] uintptr_t bias() const { return map_->l_addr; }
+  [[nodiscard]] std::span<const Elf64_Phdr> segments() const;
+  [[nodiscard]] std::span<const uint8_t> build_id() const;
+
+  // Its own definition of `name`: the default version, or else the one that is not.
+  [[nodiscard]] const Elf64_Sym* symbol(const char* name, bool default_version = true) const;
+  [[nodiscard]] void* function(const char* name, bool default_version = true) const;
+
+  // The slots through which it reaches other objects' symbols.
+  [[nodiscard]] std::span<const Elf64_Rela> data_relocations() const;
+  [[nodiscard]] std::span<const Elf64_Rela> call_relocations() const;
+  [[nodiscard]] const char* name_of(const Elf64_Rela& relocation) const;
+
+ private:
+  [[nodiscard]] uint64_t dynamic_value(int64_t tag) const;
+  template <class T>
+  const T* dynamic_table(int64_t tag) const;
+  [[nodiscard]] bool defines(uint32_t index, const char* name, bool default_version) const;
+
+  link_map* map_ = nullptr;
+  const Elf64_Sym* symbols_ = nullptr;
+  const char* strings_ = nullptr;
+  const uint32_t* gnu_hash_ = nullptr;
+};
+
+// The first object from `first` on that defines `name`.
+LoadedObject definer_of(const char* name, LoadedObject first);
+
+}  // namespace libstat

@@ -1,0 +1,81 @@
+// The shim's own system calls and clocks. They leave errno alone, are not cancellation points, pass
+// through nobody's hooks, and respect the program's seccomp filters.
+#pragma once
+
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <ctime>
+#include <type_traits>
+
+#include "shim/platform/arch.h"
+
+namespace libstat {
+
+struct Kernel {
+  // Returns -errno on failure.
+  static long call(long number, auto... arguments) { return call_with_words(number, word(arguments)...); }
+
+ private:
+  static long call_with_words(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
+                              long f = 0);
+
+  template <class T>
+  static long word(T argument) {
+    if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
+      return reinterpret_cast<long>(argument);
+    } else {
+      return static_cast<long>(argument);
+    }
+  }
+};
+
+inline constexpr uint64_t kMicrosecond = 1000;
+inline constexpr uint64_t kMillisecond = 1000 * kMicrosecond;
+inline constexpr uint64_t kSecond = 1000 * kMillisecond;
+
+inline uint64_t nanoseconds(const timespec& time) {
+  return static_cast<uint64_t>(time.tv_sec) * kSecond + static_cast<uint64_t>(time.tv_nsec);
+}
+
+struct Clocks {
+  int (*read)(clockid_t, timespec*) = nullptr;  // libc's own, whatever else is preloaded
+  // The coarse clock needs neither a system call nor the cycle counter, which a sandbox may forbid.
+  clockid_t precise = CLOCK_MONOTONIC;
+  bool has_ticks = true;
+};
+inline constinit Clocks clocks;
+
+inline uint64_t read_clock(clockid_t clock) {
+  timespec now;
+  clocks.read(clock, &now);
+  return nanoseconds(now);
+}
+inline uint64_t now_ns() {
+  return read_clock(clocks.precise);
+}
+inline uint64_t coarse_now_ns() {
+  return read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
+// format::kUnknown if it cannot be read.
+uint64_t cpu_clock_ns(clockid_t clock);
+
+inline int32_t current_pid() {
+  return static_cast<int32_t>(Kernel::call(SYS_getpid));
+}
+
+// Keeps the program's floating-point flags and traps apart from the shim's arithmetic.
+class FloatScope {
+ public:
+  FloatScope() = default;
+  FloatScope(const FloatScope&) = delete;
+  FloatScope& operator=(const FloatScope&) = delete;
+  ~FloatScope() { arch::leave_float(saved_); }
+
+ private:
+  arch::FloatState saved_ = arch::enter_float();
+};
+
+}  // namespace libstat

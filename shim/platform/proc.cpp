@@ -1,0 +1,48 @@
+#include "shim/platform/proc.h"
+
+#include <charconv>
+
+#include "shim/format/file.h"
+
+namespace libstat {
+
+std::string_view read_start(const char* path, std::span<char> buffer) {
+  const DescriptorLoan loan;
+  const long fd = Kernel::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return {};
+  const long count = Kernel::call(SYS_read, fd, buffer.data(), buffer.size());
+  Kernel::call(SYS_close, fd);
+  return {buffer.data(), count < 0 ? 0 : static_cast<size_t>(count)};
+}
+
+uint64_t first_number(std::string_view text) {
+  const size_t start = text.find_first_of("0123456789");
+  uint64_t number = format::kUnknown;
+  if (start != std::string_view::npos)
+    std::from_chars(text.data() + start, text.data() + text.size(), number);
+  return number;
+}
+
+uint64_t number_after(std::string_view text, std::string_view label) {
+  const size_t start = text.find(label);
+  if (start == std::string_view::npos) return format::kUnknown;
+  text.remove_prefix(start + label.size());
+  return first_number(text);
+}
+
+uint64_t nth_number(std::string_view text, int n) {
+  for (; n > 0; n--) {
+    const size_t space = text.find(' ');
+    if (space == std::string_view::npos) return format::kUnknown;
+    text.remove_prefix(space + 1);
+  }
+  return first_number(text);
+}
+
+uint64_t stat_field(std::string_view stat, int field) {
+  // Field 2 is the name in brackets, which may itself hold brackets and spaces.
+  stat.remove_prefix(stat.rfind(')') + 1);
+  return nth_number(stat, field - 2);
+}
+
+}  // namespace libstat

@@ -1,0 +1,52 @@
+// Changes which function a symbol reaches, in objects that are already loaded.
+#pragma once
+
+#include "shim/platform/arch.h"
+#include "shim/platform/elf.h"
+
+namespace libstat {
+
+// Stores into a loaded object, lifting a segment's write protection for as long as it lives.
+// Code is never made writable: such a store is left out.
+class Patch {
+ public:
+  explicit Patch(const LoadedObject& object) : object_(object) {}
+  Patch(const Patch&) = delete;
+  Patch& operator=(const Patch&) = delete;
+  ~Patch() { protect_again(); }
+
+  bool write(const uint64_t& word, uint64_t value);
+
+  // Every later lookup of the object's `symbol`, by the loader or by dlsym, finds `function`.
+  bool redefine(const Elf64_Sym& symbol, const void* function) {
+    return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+           write(symbol.st_value, reinterpret_cast<uintptr_t>(function) - object_.bias());
+  }
+
+ private:
+  void protect_again();
+
+  const LoadedObject& object_;
+  uintptr_t open_start_ = 0;
+  uintptr_t open_end_ = 0;
+};
+
+// Calls choose(relocation, present target) for each slot through which `object` reaches a symbol, and
+// stores what that returns unless it is null.
+template <class Choose>
+void rebind(const LoadedObject& object, Choose choose) {
+  Patch patch(object);
+  for (const auto relocations : {object.data_relocations(), object.call_relocations()}) {
+    for (const Elf64_Rela& relocation : relocations) {
+      const uint32_t type = ELF64_R_TYPE(relocation.r_info);
+      if (type != arch::kJumpSlot && type != arch::kGlobalData && type != arch::kAbsolute) continue;
+      const uintptr_t address = object.bias() + relocation.r_offset;
+      if (relocation.r_addend != 0 || address % sizeof(uint64_t) != 0) continue;
+      const uint64_t& slot = *reinterpret_cast<const uint64_t*>(address);
+      const void* chosen = choose(relocation, reinterpret_cast<const void*>(slot));
+      if (chosen != nullptr) patch.write(slot, reinterpret_cast<uintptr_t>(chosen));
+    }
+  }
+}
+
+}  // namespace libstat
