@@ -1,0 +1,87 @@
+#include "shim/trace/records.h"
+
+#include <algorithm>
+
+#include "shim/platform/lock.h"
+#include "shim/platform/pages.h"
+#include "shim/trace/file.h"
+
+namespace libstat::trace {
+namespace {
+
+constexpr size_t kMaxExtentBytes = 4 << 20;
+constexpr size_t kAheadBytes = 256 << 10;
+
+constinit Lock records_lock;
+uint32_t image_id;
+char* next_record;
+size_t room_bytes;
+size_t written_bytes;
+uint64_t retry_at_ns;
+
+bool open_extent(size_t bytes) {
+  format::ExtentHeader* extent = add_extent(bytes);
+  if (extent == nullptr) return false;
+  if (image_id == 0) image_id = fetch_add(header->process_count, 1) + 1;
+  extent->process_id = image_id;
+  extent->size_bytes = bytes;
+  store(extent->magic, format::kExtentMagic);
+  next_record = trailing<char>(*extent);
+  room_bytes = bytes - sizeof *extent;
+  return true;
+}
+
+// Extents grow with the image's share, so that there are few of them and little of the last is empty.
+bool make_room(size_t bytes) {
+  // A full disk must not cost the program a failed write for every sample.
+  if (retry_at_ns != 0 && coarse_now_ns() < retry_at_ns) return false;
+  const size_t least = round_up(bytes + sizeof(format::ExtentHeader), format::kBlockBytes);
+  const size_t wanted = round_up(std::min(written_bytes / 2, kMaxExtentBytes), format::kBlockBytes);
+  if ((wanted > least && open_extent(wanted)) || open_extent(least)) return true;
+  retry_at_ns = coarse_now_ns() + 100 * kMillisecond;
+  return false;
+}
+
+}  // namespace
+
+bool begin_image(size_t first_extent_bytes) {
+  records_lock.reset_and_tell_if_held();
+  process = nullptr;
+  image_id = 0;
+  written_bytes = retry_at_ns = 0;
+  if (!open_extent(first_extent_bytes)) {
+    fetch_add(header->lost_process_count, 1);
+    return false;
+  }
+  process = add<format::ProcessRecord>();
+  process->id = image_id;
+  return true;
+}
+
+format::RecordHeader* add_bytes(size_t bytes) {
+  bytes = round_up(bytes, format::kRecordAlignment);
+  const Holding holding(records_lock);
+  if (!holding || (bytes > room_bytes && !make_room(bytes))) {
+    count_lost_record();
+    return nullptr;
+  }
+  auto* record = reinterpret_cast<format::RecordHeader*>(next_record);
+  store(record->size_bytes, static_cast<uint32_t>(bytes));
+  next_record += bytes;
+  room_bytes -= bytes;
+  written_bytes += bytes;
+  return record;
+}
+
+void prepare_for_restriction(bool map_ahead) {
+  const Holding holding(records_lock);
+  if (!holding) return;
+  keep_reserve();
+  if (map_ahead && room_bytes < kAheadBytes / 2) open_extent(kAheadBytes);
+}
+
+size_t bytes_written() {
+  return load(written_bytes);
+}
+
+}  // namespace libstat::trace

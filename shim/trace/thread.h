@@ -1,0 +1,150 @@
+// What the shim knows about a thread, apart from the counts in its record.
+#pragma once
+
+#include "shim/format/thread.h"
+#include "shim/platform/kernel.h"
+#include "shim/trace/records.h"
+
+namespace libstat {
+
+// A stretch of the side table that lies in one piece, so that the hot path needs no radix walk.
+struct Window {
+  uintptr_t first_cell;
+  uintptr_t cell_count;
+  int8_t* cells;
+};
+
+// Timed allocator calls, each weighted by the number of calls that it stands for.
+struct CallTimes {
+  uint64_t weight;
+  int64_t weighted_ticks;
+  uint64_t outlier_ticks;  // what very long calls took beyond a cap, which counts once
+  uint64_t max_ticks;
+};
+
+// A few consecutive calls that are about to be timed.
+struct Burst {
+  uint32_t calls_left;
+  uint32_t weight;
+};
+
+// Lives in memory that a fork wipes, however it was made. Zeros close the windows, so the child's first
+// call leaves the hot path before it can count into its parent's record.
+struct alignas(64) Thread {
+  format::ThreadRecord* record;
+  Window chunk_allocations, chunk_frees;
+  int64_t allowance_bytes;  // how far the balance may move unpublished
+  Window sized_allocations, sized_frees;
+  int64_t publish_above_bytes;
+
+  // heap/ledger
+  int64_t published_bytes, published_slop_bytes, published_limit_bytes;
+  uint32_t overflow_count;
+  uint64_t overflows_since_ns, published_ns;
+
+  // heap/sampler
+  uint64_t random;
+  uint32_t armed_calls[format::kSmallClassCount];     // 0 if the class has drawn nothing yet
+  uint32_t sample_weights[format::kSmallClassCount];  // 0 if the armed call is only a heartbeat
+  uint32_t calls_per_beat, armed_frees;
+  uint64_t beat_ns, settled_count, gap_epoch;
+  uintptr_t known_arena;
+
+  // heap/call_timer
+  Burst allocation_burst, free_burst;
+  CallTimes allocation_times, free_times, large_times;
+  uint32_t large_calls_per_timing;
+  uint64_t large_timed_ns, large_coarse_ns;
+
+  uint64_t profiler_ns;
+
+  // process/threads
+  Thread* next;
+  Thread* next_ended;
+  unsigned long id;  // its pthread_t
+  void* (*routine)(void*);
+  void* argument;
+  size_t stack_bytes;
+};
+
+// Stands in until a thread is attached. Never written.
+inline constinit Thread unattached_thread{};
+
+// Every Thread of this image, newest first. None is ever removed.
+inline Thread* all_threads = nullptr;
+
+// Requests under a gate take that hot path. At most one is open: see heap/allocator.h.
+struct Gates {
+  size_t chunk_bytes;
+  size_t sized_bytes;
+};
+inline Gates open_gates{};
+
+enum class Inside : uint8_t { program, allocator, shim };
+
+struct Local {
+  Gates gates{};
+  Thread* thread = &unattached_thread;
+  Inside inside = Inside::program;
+  bool was_adopted = false;
+  uintptr_t stack_low = 0, stack_high = 0;  // 0 if unknown
+};
+inline constinit thread_local Local local;
+
+inline void update_gates() {
+  const Thread& thread = *local.thread;
+  const bool open =
+      local.inside == Inside::program && thread.record != nullptr && thread.allocation_burst.calls_left == 0;
+  local.gates = open ? open_gates : Gates{};
+}
+
+// Starts the shim, a fork's image or the thread, whichever is due. Null if nothing is being recorded.
+// Every layer needs it, and it needs every layer: shim/start.cpp defines it.
+Thread* attach_thread();
+
+inline Thread* current_thread() {
+  return local.thread->record != nullptr ? local.thread : attach_thread();
+}
+
+// While one lives, hooks that are reached again know that the call is not the program's.
+class InsideScope {
+ public:
+  explicit InsideScope(Inside inside) : outer_(local.inside) {
+    local.gates = {};
+    local.inside = inside;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  InsideScope(const InsideScope&) = delete;
+  InsideScope& operator=(const InsideScope&) = delete;
+  ~InsideScope() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    local.inside = outer_;
+    update_gates();
+  }
+  [[nodiscard]] bool nested() const { return outer_ == Inside::shim; }
+
+ private:
+  Inside outer_;
+};
+
+// A piece of the shim's own work, whose time goes to the profiler.
+class Work : public InsideScope {
+ public:
+  explicit Work(Thread& owner) : InsideScope(Inside::shim), thread(owner) {}
+  Work(const Work&) = delete;
+  Work& operator=(const Work&) = delete;
+  ~Work() {
+    if (!nested()) thread.profiler_ns += elapsed_ns();
+  }
+
+  // Anything longer was spent off the CPU, unless it was measured with the CPU clock and set aside.
+  [[nodiscard]] uint64_t elapsed_ns() const {
+    return std::min(now_ns() - start_ns - set_aside_ns, 300 * kMicrosecond);
+  }
+
+  Thread& thread;
+  const uint64_t start_ns = now_ns();
+  uint64_t set_aside_ns = 0;
+};
+
+}  // namespace libstat
