@@ -1,0 +1,82 @@
+#include "shim/stacks/sites.h"
+
+namespace libstat {
+namespace {
+
+FlatMap<format::SiteRecord*> sites;  // by frame id + 1
+
+format::SiteRecord* site_of(uint32_t frame_id) {
+  format::SiteRecord** site = sites.find_or_add(uint64_t{frame_id} + 1);
+  if (site == nullptr) return nullptr;
+  if (*site == nullptr && (*site = trace::add<format::SiteRecord>()) != nullptr) {
+    (*site)->frame_id = frame_id;
+    trace::publish(**site);
+  }
+  return *site;
+}
+
+// A sample x taken with probability 1/w adds w*x to the sum, and w*(w-1)*x*x to its variance.
+[[gnu::noinline]] void add_variance(format::Estimate& estimate, int64_t amount, uint32_t weight) {
+  const auto x = static_cast<double>(amount);
+  estimate.variance = std::max(0.0, estimate.variance + x * __builtin_fabs(x) * weight * (weight - 1));
+}
+
+void add(format::Estimate& estimate, int64_t amount, uint32_t weight) {
+  estimate.value += static_cast<uint64_t>(amount) * weight;
+  if (weight == 1) return;
+  const FloatScope own_arithmetic;
+  add_variance(estimate, amount, weight);
+  // Rounding must not leave an error on nothing.
+  if (estimate.value == 0) estimate.variance = 0;
+}
+
+void add_live(format::SiteRecord& site, int64_t bytes, uint32_t weight) {
+  const uint64_t epoch = load(trace::process->heap.peak_epoch);
+  if (site.peak_epoch != epoch) {
+    site.live_at_peak_bytes = site.live_bytes;
+    store(site.peak_epoch, epoch);
+    keep_order();
+  }
+  add(site.live_bytes, bytes, weight);
+}
+
+}  // namespace
+
+uint32_t birth_mark(const Thread& thread) {
+  const format::SizeCounters& sizes = thread.record->heap.sizes;
+  uint64_t unsettled = 0;
+  for (const int64_t word : sizes.pending)
+    unsettled += static_cast<uint64_t>(word >> format::SizeCounters::kCallShift);
+  return static_cast<uint32_t>(hash_with(0, address_of(&thread)) + thread.settled_count + unsettled);
+}
+
+bool add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes, size_t slop_bytes,
+                       uint32_t weight) {
+  format::SiteRecord* site = site_of(capture_stack());
+  SampledBlock* sampled = site == nullptr ? nullptr : sampled_blocks.find_or_add(address_of(block));
+  if (sampled == nullptr) return false;
+  *sampled = {requested_bytes, site, weight, birth_mark(thread)};
+  site->sample_count++;
+  add(site->allocation_count, 1, weight);
+  add(site->live_count, 1, weight);
+  add(site->allocated_bytes, static_cast<int64_t>(requested_bytes), weight);
+  add(site->slop_bytes, static_cast<int64_t>(slop_bytes), weight);
+  add_live(*site, static_cast<int64_t>(requested_bytes), weight);
+  return true;
+}
+
+void count_sampled_free(const Thread& thread, const SampledBlock& block) {
+  add_live(*block.site, -static_cast<int64_t>(block.requested_bytes), block.weight);
+  add(block.site->live_count, -1, block.weight);
+  if (birth_mark(thread) - block.birth <= format::kShortLifeAllocations)
+    add(block.site->short_lived_count, 1, block.weight);
+}
+
+void reset_sites_after_fork() {
+  const bool consistent = !stacks_lock.reset_and_tell_if_held();
+  sampled_blocks.clear(consistent);
+  sites.clear(consistent);
+  reset_frames_after_fork(consistent);
+}
+
+}  // namespace libstat

@@ -1,0 +1,29 @@
+// Sampled blocks, and the call sites that they count against. The caller holds stacks_lock.
+#pragma once
+
+#include "shim/platform/flat_map.h"
+#include "shim/stacks/frames.h"
+
+namespace libstat {
+
+struct SampledBlock {
+  uint64_t requested_bytes;
+  format::SiteRecord* site;
+  uint32_t weight;  // the blocks that it stands for
+  uint32_t birth;   // see birth_mark()
+};
+
+// By address.
+inline constinit FlatMap<SampledBlock> sampled_blocks;
+
+// Rises by one with each of the thread's allocations, from a start of its own.
+uint32_t birth_mark(const Thread& thread);
+
+// Any peak that the thread has reached must be published first, so that sites keep their bytes at it.
+bool add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes, size_t slop_bytes,
+                       uint32_t weight);
+void count_sampled_free(const Thread& thread, const SampledBlock& block);
+
+void reset_sites_after_fork();
+
+}  // namespace libstat

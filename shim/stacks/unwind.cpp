@@ -1,0 +1,94 @@
+#include "shim/stacks/unwind.h"
+
+#include <dlfcn.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <csetjmp>
+#include <csignal>
+
+#include "shim/platform/elf.h"
+#include "shim/platform/pages.h"
+#include "shim/stacks/libunwind.h"
+#include "shim/trace/thread.h"
+
+namespace libstat {
+namespace {
+
+constexpr size_t kShimFrames = 16;
+constexpr size_t kPrivateStackBytes = 64 << 10;
+constexpr size_t kRoomNeededBytes = 24 << 10;
+
+void* addresses[kMaxDepth + kShimFrames];
+size_t depth;
+jmp_buf out_of_tables;
+char* private_stack;
+uintptr_t shim_start, shim_end;
+
+_Unwind_Reason_Code add_frame(_Unwind_Context* context, void* /*unused*/) {
+  const uintptr_t address = _Unwind_GetIP(context);
+  if (address == 0) return _URC_END_OF_STACK;
+  addresses[depth++] = reinterpret_cast<void*>(address);
+  return depth < std::size(addresses) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+void walk_with_gcc() {
+  if (_setjmp(out_of_tables) == 0) _Unwind_Backtrace(add_frame, nullptr);
+}
+
+void walk_with_libunwind() {
+  depth = libunwind::backtrace(addresses);
+}
+
+// Collectors scan from the stack pointer that a signal finds, so none may arrive while it is not theirs.
+bool walk_on_private_stack(void (*walk)()) {
+  if (private_stack == nullptr) private_stack = static_cast<char*>(map_sparse(kPrivateStackBytes));
+  const uint64_t all_signals = UINT64_MAX;
+  uint64_t mask = 0;
+  if (private_stack == nullptr ||
+      Kernel::call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask) != 0) {
+    return false;
+  }
+  arch::call_on_stack(walk, private_stack + kPrivateStackBytes);
+  Kernel::call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
+  return true;
+}
+
+bool is_shim(void* address) {
+  return address_of(address) >= shim_start && address_of(address) < shim_end;
+}
+
+}  // namespace
+
+std::span<void* const> unwind(uint64_t code_epoch) {
+  if (shim_end == 0) {
+    dl_find_object shim;
+    _dl_find_object(&shim_end, &shim);
+    shim_start = address_of(shim.dlfo_map_start);
+    shim_end = address_of(shim.dlfo_map_end);
+  }
+  const int saved_errno = errno;
+  const uintptr_t here = address_of(__builtin_frame_address(0));
+  const bool has_room = here < local.stack_high && here > local.stack_low + kRoomNeededBytes;
+  const bool cached = libunwind::is_ready(code_epoch);
+  void (*const walk)() = cached ? walk_with_libunwind : walk_with_gcc;
+  depth = 0;
+  // Switching stacks costs little beside GCC's unwinder, but more than all of libunwind's work.
+  if (((cached && has_room) || !walk_on_private_stack(walk)) && has_room) walk();
+  errno = saved_errno;
+  const size_t kept = std::remove_if(addresses, addresses + depth, is_shim) - addresses;
+  return {addresses, std::min(kept, kMaxDepth)};
+}
+
+// The link sends GCC's table lookups here. Where there is no table, GCC would read the code at the address
+// to look for a signal frame, and generated code or a coroutine's last frame may not be readable.
+const void* real_find_table(void* address, void* bases) asm("__real__Unwind_Find_FDE");
+const void* find_table_or_stop(void* address, void* bases) asm("__wrap__Unwind_Find_FDE");
+const void* find_table_or_stop(void* address, void* bases) {
+  const void* table = real_find_table(address, bases);
+  if (table != nullptr) return table;
+  if (depth < std::size(addresses)) addresses[depth++] = static_cast<char*>(address) + 1;
+  _longjmp(out_of_tables, 1);
+}
+
+}  // namespace libstat

@@ -1,0 +1,16 @@
+// Reading the calling thread's return addresses, safely from inside malloc.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace libstat {
+
+inline constexpr size_t kMaxDepth = 128;
+
+// The program's frames, innermost first; empty if there is no safe way to get them. One caller at a time,
+// and the result lasts until the next call. `code_epoch` must change whenever code has been unloaded, and be
+// odd while some may be going.
+std::span<void* const> unwind(uint64_t code_epoch);
+
+}  // namespace libstat
