@@ -1,0 +1,37 @@
+// The anonymous private mappings of the program and of its allocator.
+#pragma once
+
+#include <optional>
+
+#include "shim/format/stacks.h"
+
+namespace libstat::mappings {
+
+struct Owner {
+  bool is_allocator = false;
+  bool is_reserved = false;  // mapped with no access, so nothing in it is resident
+  format::MappingSiteRecord* site = nullptr;
+  bool operator==(const Owner&) const = default;
+};
+
+inline constexpr Owner kAllocator{.is_allocator = true};
+
+// Counts a call of the program's against its stack.
+format::MappingSiteRecord* count_call(uint32_t frame_id, size_t bytes);
+
+// Replaces whatever was known of the range.
+void assign(uintptr_t start, size_t bytes, const Owner& owner);
+// Call before the range is unmapped: afterwards another thread may be given it. Returns who had its start.
+std::optional<Owner> remove(uintptr_t start, size_t bytes);
+void make_accessible(uintptr_t start, size_t bytes);
+
+struct Resident {
+  size_t program_bytes = 0;
+  size_t allocator_bytes = 0;
+};
+// With `update_sites`, each site's share is written to the trace.
+std::optional<Resident> measure(bool update_sites);
+
+void reset_after_fork();
+
+}  // namespace libstat::mappings

@@ -1,0 +1,136 @@
+#include "shim/memory/residency.h"
+
+#include <dlfcn.h>
+
+#include <charconv>
+
+#include "shim/memory/mappings.h"
+#include "shim/memory/side_table.h"
+#include "shim/platform/proc.h"
+#include "shim/stacks/sites.h"
+
+namespace libstat {
+namespace {
+
+using format::kUnknown;
+
+char text_buffer[4096];
+uint64_t static_data_bytes;
+uint64_t static_data_due_ns;
+
+uint64_t kibibytes_after(std::string_view text, std::string_view label) {
+  const uint64_t number = number_after(text, label);
+  return number == kUnknown ? kUnknown : number << 10;
+}
+
+// The kernel counts written pages of .data, .bss and relocated tables as anonymous. Only smaps tells them
+// apart, and it is slow, so it is read rarely.
+void refresh_static_data(uint64_t start_ns) {
+  uint64_t total = 0;
+  bool is_static = false;
+  uintptr_t file_end = 0;
+  const bool read = for_each_line("/proc/thread-self/smaps", text_buffer, [&](std::string_view line) {
+    if (line.starts_with("Anonymous:") && is_static) total += kibibytes_after(line, ":");
+    uintptr_t start = 0;
+    uintptr_t end = 0;
+    const char* dash = std::from_chars(line.begin(), line.end(), start, 16).ptr;
+    if (dash == line.end() || *dash != '-') return;
+    std::from_chars(dash + 1, line.end(), end, 16);
+    // .bss is the nameless mapping straight after a file's data. The kernel may have merged it with another.
+    const bool is_file = nth_number(line, 4) != 0;
+    dl_find_object object;
+    is_static =
+        is_file || (start == file_end && _dl_find_object(reinterpret_cast<void*>(start), &object) == 0 &&
+                    end <= round_up(address_of(object.dlfo_map_end), page_bytes()));
+    file_end = is_file ? end : 0;
+  });
+  if (read) static_data_bytes = total;
+  const uint64_t end_ns = now_ns();
+  static_data_due_ns = end_ns + 1000 * (end_ns - start_ns);
+}
+
+uint64_t scaled(uint64_t value, uint64_t numerator, uint64_t denominator) {
+  return denominator == 0 ? value
+                          : static_cast<uint64_t>(static_cast<__uint128_t>(value) * numerator / denominator);
+}
+
+// The live totals are exact, and the sampled blocks tell what share of them has been touched.
+uint64_t resident_live_bytes(uint64_t live_bytes) {
+  struct Share {
+    uint64_t resident = 0, all = 0;
+  } small, large;
+  if (const Holding holding(stacks_lock, 5 * kMillisecond); holding) {
+    const size_t page = page_bytes();
+    for (const auto& [address, block] : sampled_blocks.slots()) {
+      if (address == 0) continue;
+      // The allocator itself touches the pages at a block's ends.
+      const int64_t resident =
+          block.requested_bytes <= page ? -1 : resident_bytes(address, address + block.requested_bytes);
+      Share& share = block.requested_bytes < format::kLargeBytes ? small : large;
+      share.all += block.requested_bytes * block.weight;
+      share.resident += (resident < 0 ? block.requested_bytes : resident) * block.weight;
+    }
+  }
+  const uint64_t large_bytes =
+      std::clamp<int64_t>(load(trace::process->heap.large_live_bytes), 0, static_cast<int64_t>(live_bytes));
+  return scaled(live_bytes - large_bytes, small.resident, small.all) +
+         scaled(large_bytes, large.resident, large.all);
+}
+
+void split_heap(format::Residency& parts, uint64_t allocator_bytes) {
+  const format::HeapLedger& ledger = trace::process->heap;
+  const uint64_t live_bytes = std::max<int64_t>(0, load(ledger.live_bytes));
+  const uint64_t slop_bytes = std::max<int64_t>(0, load(ledger.slop_bytes));
+  parts.live_bytes =
+      std::min(resident_live_bytes(live_bytes), heap_extent.all_seen ? allocator_bytes : parts.rss_bytes);
+  parts.untouched_bytes = live_bytes - parts.live_bytes;
+  parts.slop_bytes = scaled(slop_bytes, parts.live_bytes, live_bytes);
+  if (heap_extent.all_seen) parts.slop_bytes = std::min(parts.slop_bytes, allocator_bytes - parts.live_bytes);
+  if (allocator_bytes >= parts.live_bytes + parts.slop_bytes) {
+    parts.retained_bytes = allocator_bytes - parts.live_bytes - parts.slop_bytes;
+  }
+}
+
+}  // namespace
+
+format::Residency measure_residency(uint64_t now_ns) {
+  format::Residency parts{now_ns,   kUnknown, kUnknown, kUnknown, kUnknown,
+                          kUnknown, kUnknown, kUnknown, kUnknown};
+  // Not /proc/self, which shows no memory once the main thread has ended.
+  const std::string_view status = read_start("/proc/thread-self/status", text_buffer);
+  const uint64_t peak_bytes = kibibytes_after(status, "\nVmHWM:");
+  const uint64_t anonymous_bytes = kibibytes_after(status, "\nRssAnon:");
+  parts.rss_bytes = kibibytes_after(status, "\nVmRSS:");
+  if (parts.rss_bytes == kUnknown || peak_bytes == kUnknown) return parts;
+  uint64_t& max_rss_bytes = trace::process->max_rss_bytes;
+  store(max_rss_bytes,
+        std::max({peak_bytes, parts.rss_bytes, max_rss_bytes == kUnknown ? 0 : max_rss_bytes}));
+  const bool is_highest = parts.rss_bytes > highest_rss_bytes;
+  if (is_highest) highest_rss_bytes = parts.rss_bytes;
+
+  const auto mapped = mappings::measure(is_highest);
+  const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
+  const int64_t break_bytes =
+      heap_extent.break_start == 0 ? -1 : resident_bytes(heap_extent.break_start, break_end);
+  if (anonymous_bytes > parts.rss_bytes || !mapped || break_bytes < 0) return parts;
+
+  const uint64_t allocator_bytes = mapped->allocator_bytes + break_bytes;
+  const uint64_t own_bytes = load(table_bytes) + side_table::resident_bytes();
+  const uint64_t explained_bytes = mapped->program_bytes + allocator_bytes + own_bytes;
+  if (anonymous_bytes >
+          explained_bytes + static_data_bytes + std::max<uint64_t>(parts.rss_bytes / 32, 512 << 10) &&
+      now_ns >= static_data_due_ns) {
+    refresh_static_data(libstat::now_ns());
+  }
+  const uint64_t file_bytes = parts.rss_bytes - anonymous_bytes;
+  const uint64_t trace_bytes = std::min(round_up(trace::bytes_written(), page_bytes()), file_bytes);
+  parts.mapped_bytes = mapped->program_bytes;
+  parts.profiler_bytes = own_bytes + trace_bytes;
+  parts.file_bytes =
+      file_bytes - trace_bytes +
+      std::min(static_data_bytes, anonymous_bytes - std::min(anonymous_bytes, explained_bytes));
+  split_heap(parts, allocator_bytes);
+  return parts;
+}
+
+}  // namespace libstat

@@ -1,0 +1,20 @@
+// Splits RSS into its parts. One caller at a time.
+#pragma once
+
+#include "shim/format/process.h"
+
+namespace libstat {
+
+struct HeapExtent {
+  uintptr_t break_start = 0;  // of the brk heap; 0 if unknown
+  bool all_seen = false;      // the allocator gets memory only by brk, or by mappings that we see
+};
+inline HeapExtent heap_extent;
+
+// Also raises the image's max_rss_bytes.
+format::Residency measure_residency(uint64_t now_ns);
+
+// The RSS of the highest sample so far.
+inline uint64_t highest_rss_bytes = 0;
+
+}  // namespace libstat

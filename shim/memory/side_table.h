@@ -1,0 +1,26 @@
+// One byte, a cell, for every few bytes of address space that hold a block. heap/blocks.h says what is in it.
+//
+// Leaves are mapped on first use and found through a radix table. Each asks for the address that it would
+// have in one flat table, so neighbours usually join up, and a Window can span a whole heap.
+#pragma once
+
+#include "shim/trace/thread.h"
+
+namespace libstat::side_table {
+
+inline constexpr unsigned kLeafShift = 19;
+inline constexpr uintptr_t kLeafCells = uintptr_t{1} << kLeafShift;
+
+// Off for allocators that we do not know: a sanitizer has its own plans for the address space.
+inline bool joins_leaves = false;
+
+// Null if the cell's leaf is not mapped, and cannot or should not be.
+int8_t* find(uintptr_t index, bool create);
+
+// Moves the window onto the cell. The cell after any in a window is mapped too.
+bool aim(Window& window, uintptr_t index, bool create);
+
+size_t resident_bytes();
+void reset_after_fork();
+
+}  // namespace libstat::side_table
