@@ -1,0 +1,125 @@
+#include "shim/timeline/ledger.h"
+
+#include <sys/single_threaded.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "shim/platform/lock.h"
+
+namespace libstat {
+namespace {
+
+// Fits a 64 KiB block, and keeps the error of five threads under 1% of 40 MB.
+constexpr int64_t kBusyAllowanceBytes = 72 << 10;
+constexpr uint32_t kOverflowsPerDoubling = 64;
+
+struct Span {
+  Lock lock;
+  uint64_t start_ns = 0;
+  uint64_t summed_to_ns = 0;
+  __uint128_t byte_nanoseconds = 0;
+  int64_t min_bytes = 0, max_bytes = 0;
+};
+constinit Span span;
+
+int64_t add_shared(int64_t& total, int64_t amount) {
+  if (amount == 0) return load(total);
+  if (__libc_single_threaded != 0) return std::exchange(total, total + amount);
+  return fetch_add(total, amount);
+}
+
+// Live bytes change only when a thread publishes, so they held `live_bytes` since the last time.
+void sum_span(uint64_t now_ns, int64_t live_bytes) {
+  if (now_ns <= span.summed_to_ns) return;
+  span.byte_nanoseconds +=
+      static_cast<__uint128_t>(now_ns - span.summed_to_ns) * std::max<int64_t>(live_bytes, 0);
+  store(span.summed_to_ns, now_ns);
+}
+
+}  // namespace
+
+void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
+  format::HeapLedger& ledger = trace::process->heap;
+  format::HeapCounters& counters = thread.record->heap;
+  const bool rose = has_unpublished_high(thread);
+  const int64_t high = rose ? counters.balance.limit : counters.balance.value();
+  const int64_t balance = counters.balance.value() - freed_bytes;
+
+  const int64_t before = add_shared(ledger.live_bytes, balance - thread.published_bytes);
+  const int64_t others = before - thread.published_bytes;
+  const int64_t others_slop =
+      add_shared(ledger.slop_bytes, counters.slop_bytes - thread.published_slop_bytes) -
+      thread.published_slop_bytes;
+  if (raise_to(ledger.peak_bytes, others + high)) {
+    store(ledger.slop_at_peak_bytes,
+          others_slop + (rose ? counters.slop_at_limit_bytes : counters.slop_bytes));
+    store(ledger.peak_ns, now_ns != 0 ? now_ns : thread.published_ns);
+    fetch_add(ledger.peak_epoch, 1);
+  }
+  if (others + high > load(span.max_bytes)) store(span.max_bytes, others + high);
+  if (others + balance < load(span.min_bytes)) store(span.min_bytes, others + balance);
+  if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond) {
+    if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, before);
+  }
+
+  // Well below the peak, the high-water mark can start ahead, and small rises stay on the hot path.
+  const bool far_below =
+      load(ledger.peak_bytes) - (others + balance) > static_cast<int64_t>(load(ledger.slack_bytes));
+  const int64_t room = far_below ? thread.allowance_bytes / 2 : 0;
+  keep_order();
+  counters.balance.set(balance + room, room);
+  counters.slop_at_limit_bytes = thread.published_slop_bytes = counters.slop_bytes;
+  thread.published_bytes = balance;
+  thread.published_limit_bytes = balance + room;
+  thread.publish_above_bytes = balance + thread.allowance_bytes;
+  if (now_ns != 0) thread.published_ns = now_ns;
+}
+
+void set_allowance(Thread& thread, int64_t bytes, uint64_t now_ns) {
+  format::HeapLedger& ledger = trace::process->heap;
+  const auto change = static_cast<uint64_t>(bytes - std::exchange(thread.allowance_bytes, bytes));
+  const uint64_t slack = fetch_add(ledger.slack_bytes, change) + change;
+  if (load(trace::process->running_thread_count) > 1) raise_to(ledger.max_slack_bytes, slack);
+  publish_balance(thread, now_ns);
+}
+
+void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
+  publish_balance(thread, now_ns, freed_bytes);
+  if (++thread.overflow_count < kOverflowsPerDoubling || thread.allowance_bytes == 0) return;
+  const int64_t threads = std::max<uint32_t>(1, load(trace::process->running_thread_count));
+  int64_t most = std::max(kBusyAllowanceBytes, load(trace::process->heap.peak_bytes) / (256 * threads));
+  // A lone thread's peak is exact at any allowance. Only the timeline's grain holds it down.
+  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < 100 * kMicrosecond;
+  if (threads == 1 && is_hot) most = std::max<int64_t>(most, 1 << 20);
+  thread.overflow_count = 0;
+  set_allowance(thread, std::min(2 * thread.allowance_bytes, most), now_ns);
+}
+
+void count_large_bytes(int64_t change_bytes) {
+  format::HeapLedger& ledger = trace::process->heap;
+  raise_to(ledger.max_large_live_bytes, add_shared(ledger.large_live_bytes, change_bytes) + change_bytes);
+}
+
+LiveSpan close_live_span(uint64_t now_ns) {
+  const int64_t live = std::max<int64_t>(0, load(trace::process->heap.live_bytes));
+  const auto low =
+      static_cast<uint64_t>(std::clamp<int64_t>(std::atomic_ref(span.min_bytes).exchange(live), 0, live));
+  const auto high = static_cast<uint64_t>(std::max(std::atomic_ref(span.max_bytes).exchange(live), live));
+  uint64_t mean = live;
+  if (const Holding holding(span.lock, kMillisecond); holding) {
+    sum_span(now_ns, live);
+    if (span.summed_to_ns > span.start_ns) mean = span.byte_nanoseconds / (span.summed_to_ns - span.start_ns);
+    span.start_ns = span.summed_to_ns;
+    span.byte_nanoseconds = 0;
+  }
+  return {low, std::clamp(mean, low, high), high};
+}
+
+void start_live_span(uint64_t now_ns) {
+  span = {};
+  span.start_ns = span.summed_to_ns = now_ns;
+  span.min_bytes = span.max_bytes = trace::process->heap.live_bytes;
+}
+
+}  // namespace libstat

@@ -1,0 +1,32 @@
+// Each thread keeps a balance and its high-water mark, and publishes both when the balance has moved by
+// more than its allowance. The peak is exact for one thread, and within the sum of the allowances for more.
+#pragma once
+
+#include "shim/trace/thread.h"
+
+namespace libstat {
+
+// `freed_bytes` leave the thread's balance in the same step. A `now_ns` of 0 saves reading the clock, and
+// stands for "just after the last time".
+void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes = 0);
+
+void set_allowance(Thread& thread, int64_t bytes, uint64_t now_ns);
+inline constexpr int64_t kFirstAllowanceBytes = 1024;
+
+// The balance has outrun the allowance: publishes it, and widens an allowance that is too often outrun.
+void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes);
+
+void count_large_bytes(int64_t change_bytes);
+
+inline bool has_unpublished_high(const Thread& thread) {
+  return thread.record->heap.balance.limit != thread.published_limit_bytes;
+}
+
+// The live bytes since the last call, or since the start.
+struct LiveSpan {
+  uint64_t min_bytes, mean_bytes, max_bytes;
+};
+LiveSpan close_live_span(uint64_t now_ns);
+void start_live_span(uint64_t now_ns);
+
+}  // namespace libstat

@@ -1,0 +1,233 @@
+#include "shim/timeline/timeline.h"
+
+#include "shim/memory/residency.h"
+#include "shim/platform/budget.h"
+#include "shim/platform/descriptors.h"
+#include "shim/platform/lock.h"
+#include "shim/platform/pages.h"
+#include "shim/platform/seccomp.h"
+#include "shim/timeline/ledger.h"
+#include "shim/timeline/usage.h"
+
+namespace libstat::timeline {
+namespace {
+
+using format::kUnknown;
+using format::SampleRecord;
+
+constexpr size_t kMaxSamples = 512;
+constexpr uint64_t kFirstIntervalNs = 10 * kMillisecond;
+// Less growth than this is not worth a sample of its own.
+constexpr uint64_t kLeastGrowthBytes = 1 << 20;
+
+struct State {
+  Lock lock;
+  Budget<300, 2 * kMillisecond> budget;
+  uint64_t interval_ns = 0, due_ns = 0, look_due_ns = 0, thorough_due_ns = 0;
+  uint64_t sampled_live_bytes = 0;  // the highest
+  // At the last sample.
+  uint64_t page_faults = 0, kernel_peak_bytes = 0;
+  size_t used_count = 0, record_count = 0;
+};
+constinit State state;
+SampleRecord* samples[kMaxSamples];  // in order of time; those past used_count are free
+char scratch[4096];
+
+void rewrite(SampleRecord& record, SampleRecord sample) {
+  const uint64_t time_ns = sample.usage.time_ns;
+  store(record.usage.time_ns, 0);
+  keep_order();
+  sample.header = record.header;
+  sample.usage.time_ns = 0;
+  record = sample;
+  store(record.usage.time_ns, time_ns);
+}
+
+void merge_into(SampleRecord& later, SampleRecord& earlier, uint64_t start_ns) {
+  const __uint128_t earlier_ns = earlier.usage.time_ns - start_ns;
+  const __uint128_t later_ns = later.usage.time_ns - earlier.usage.time_ns + 1;
+  later.min_live_bytes = std::min(later.min_live_bytes, earlier.min_live_bytes);
+  later.max_live_bytes = std::max(later.max_live_bytes, earlier.max_live_bytes);
+  later.mean_live_bytes =
+      (earlier.mean_live_bytes * earlier_ns + later.mean_live_bytes * later_ns) / (earlier_ns + later_ns);
+  // Adding one puts kUnknown below every real size.
+  if (earlier.residency.rss_bytes + 1 >= later.residency.rss_bytes + 1) {
+    SampleRecord merged = later;
+    merged.residency = earlier.residency;
+    rewrite(later, merged);
+  }
+  store(earlier.usage.time_ns, 0);
+}
+
+void halve() {
+  uint64_t start_ns = trace::process->at_load.time_ns;
+  const size_t kept = state.used_count / 2;
+  for (size_t i = 0; i < kept; i++) {
+    merge_into(*samples[2 * i + 1], *samples[2 * i], start_ns);
+    std::swap(samples[i], samples[2 * i + 1]);
+    start_ns = samples[i]->usage.time_ns;
+  }
+  if (state.used_count % 2 != 0) std::swap(samples[kept], samples[state.used_count - 1]);
+  state.used_count -= kept;
+  state.interval_ns = std::max(state.interval_ns, (start_ns - trace::process->at_load.time_ns) / kept);
+}
+
+SampleRecord* next_record() {
+  if (state.used_count == state.record_count && state.record_count < kMaxSamples) {
+    if (auto* record = trace::add<SampleRecord>(); record != nullptr) {
+      trace::publish(*record);
+      samples[state.record_count++] = record;
+    }
+  }
+  if (state.used_count == state.record_count && state.used_count >= 2) halve();
+  return state.used_count < state.record_count ? samples[state.used_count++] : nullptr;
+}
+
+void refresh_threads(uint64_t start_ns, bool last) {
+  const bool thorough = last || start_ns >= state.thorough_due_ns;
+  for (const Thread* thread = load(all_threads); thread != nullptr; thread = thread->next) {
+    refresh_thread(*thread, thorough, scratch);
+  }
+  if (thorough) state.thorough_due_ns = start_ns + std::min(1000 * (now_ns() - start_ns), 10 * kSecond);
+}
+
+void fill(SampleRecord& sample, uint64_t time_ns) {
+  format::ProcessRecord& process = *trace::process;
+  Totals totals;
+  sample.residency = measure_residency(time_ns);
+  sample.usage = read_usage(totals);
+  sample.usage.time_ns = now_ns();
+  sample.allocated_bytes = totals.allocated.bytes;
+  sample.allocation_count = totals.allocated.count;
+  sample.copied_bytes = totals.copied_bytes;
+  sample.call_count = totals.call_count;
+  sample.contended_count = totals.contended_count;
+  sample.spin_count = totals.spin_count;
+  sample.yield_count = totals.yield_count;
+  sample.live_bytes = std::max<int64_t>(0, load(process.heap.live_bytes));
+  sample.slop_bytes = std::max<int64_t>(0, load(process.heap.slop_bytes));
+  const LiveSpan span = close_live_span(sample.usage.time_ns);
+  sample.min_live_bytes = std::min(span.min_bytes, sample.live_bytes);
+  sample.mean_live_bytes = span.mean_bytes;
+  sample.max_live_bytes = std::max(span.max_bytes, sample.live_bytes);
+  raise_to(process.max_slop_bytes, sample.slop_bytes);
+  process.sample_count++;
+  if (seccomp::refused_a_call) trace::set_flag(format::kConfined);
+}
+
+struct KernelView {
+  uint64_t page_faults, peak_bytes;
+};
+
+KernelView ask_kernel() {
+  rusage self{};
+  Kernel::call(SYS_getrusage, RUSAGE_SELF, &self);
+  return {static_cast<uint64_t>(self.ru_minflt + self.ru_majflt), static_cast<uint64_t>(self.ru_maxrss)
+                                                                      << 10};
+}
+
+void take_sample(Work& work, bool last) {
+  if (work.nested() || (!last && DescriptorLoan::would_intrude())) return;
+  const Holding holding(state.lock, last ? 100 * kMillisecond : 0);
+  // A vfork child shares our memory, but not our clocks.
+  const int32_t pid = current_pid();
+  if (!holding || (pid > 0 && pid != trace::process->pid)) return;
+  const uint64_t start_ns = now_ns();
+  const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  publish_balance(work.thread, start_ns);
+  refresh_threads(start_ns, last);
+
+  static SampleRecord sample;
+  fill(sample, start_ns);
+  const KernelView kernel = ask_kernel();
+  // Without /proc, the kernel's own peak serves once it has risen: until then it may be from before an exec.
+  if (sample.residency.rss_bytes == kUnknown && state.kernel_peak_bytes != 0 &&
+      kernel.peak_bytes > state.kernel_peak_bytes) {
+    store(trace::process->max_rss_bytes, kernel.peak_bytes);
+  }
+  state.page_faults = kernel.page_faults;
+  state.kernel_peak_bytes = std::max(state.kernel_peak_bytes, kernel.peak_bytes);
+  state.sampled_live_bytes = std::max(state.sampled_live_bytes, sample.live_bytes);
+
+  const uint64_t elapsed_ns = now_ns() - start_ns;
+  const uint64_t cost_ns = std::min(elapsed_ns, cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
+  work.set_aside_ns += elapsed_ns;
+  work.thread.profiler_ns += cost_ns;
+  sample.usage.profiler_ns += cost_ns;
+  if (SampleRecord* record = next_record(); record != nullptr) rewrite(*record, sample);
+  state.budget.spend(start_ns, cost_ns);
+  // Regular samples leave half the budget to those that catch a top.
+  store(state.due_ns, start_ns + std::max(state.interval_ns, 600 * cost_ns));
+}
+
+}  // namespace
+
+void start(uint64_t now_ns) {
+  state = {};
+  state.budget.start(now_ns, 200 * kMicrosecond);
+  state.interval_ns = kFirstIntervalNs;
+  state.due_ns = state.thorough_due_ns = now_ns + kFirstIntervalNs;
+  state.sampled_live_bytes = trace::process->inherited_bytes;
+  const KernelView kernel = ask_kernel();
+  state.page_faults = kernel.page_faults;
+  state.kernel_peak_bytes = kernel.peak_bytes;
+  highest_rss_bytes = 0;
+  start_live_span(now_ns);
+}
+
+bool may_be_due() {
+  return coarse_now_ns() >= load(state.due_ns);
+}
+
+void sample_if_due(Work& work) {
+  if (work.start_ns >= load(state.due_ns)) take_sample(work, false);
+}
+
+void sample_if_grown(Work& work) {
+  const uint64_t sampled_bytes = load(state.sampled_live_bytes);
+  if (load(trace::process->heap.live_bytes) >=
+      static_cast<int64_t>(sampled_bytes + sampled_bytes / 4 + kLeastGrowthBytes)) {
+    return take_sample(work, false);
+  }
+  sample_if_due(work);
+}
+
+void sample_if_higher(Work& work, size_t releasing_bytes) {
+  const uint64_t highest_bytes = load(highest_rss_bytes);
+  const uint64_t step_bytes = std::max(highest_bytes / 32, kLeastGrowthBytes);
+  const bool has_credit = state.budget.credit_ns(work.start_ns) > 0;
+  if (work.start_ns < load(state.look_due_ns) && releasing_bytes < (has_credit ? 1 : 8) * step_bytes) {
+    return sample_if_due(work);
+  }
+  const KernelView kernel = ask_kernel();
+  const uint64_t cost_ns = work.elapsed_ns();
+  state.budget.spend(work.start_ns, std::min(cost_ns, 5 * kMicrosecond));
+  store(state.look_due_ns, work.start_ns + std::min(500 * cost_ns, 2 * kMillisecond));
+  // Faults tell of growth that the kernel's peak hides, when that is from before an exec.
+  const bool is_hidden =
+      state.kernel_peak_bytes > highest_bytes + step_bytes && kernel.peak_bytes <= state.kernel_peak_bytes;
+  const uint64_t faulted_bytes = (kernel.page_faults - load(state.page_faults)) * page_bytes();
+  const uint64_t risen_bytes = kernel.peak_bytes - std::min(kernel.peak_bytes, highest_bytes);
+  // Each real rise is a fixed share, so there are few of them, and they need no budget.
+  const bool has_risen = !is_hidden && kernel.peak_bytes > load(state.kernel_peak_bytes) &&
+                         risen_bytes >= (has_credit ? 1 : 3) * step_bytes;
+  if (has_risen || (has_credit && faulted_bytes >= step_bytes)) return take_sample(work, false);
+  sample_if_due(work);
+}
+
+void before_idling() {
+  Thread* thread = current_thread();
+  if (thread == nullptr || local.inside != Inside::program) return;
+  const bool has_moved =
+      thread->record->heap.balance.value() != thread->published_bytes || has_unpublished_high(*thread);
+  if (!has_moved && now_ns() < load(state.look_due_ns)) return;
+  Work work(*thread);
+  if (has_moved) publish_balance(*thread, work.start_ns);
+  sample_if_higher(work, 0);
+}
+
+void sample_last(Work& work) {
+  take_sample(work, true);
+}
+
+}  // namespace libstat::timeline

@@ -1,0 +1,27 @@
+// When to take a sample, and keeping the samples few. With no thread or timer of our own, samples are
+// taken only from the program's own calls.
+#pragma once
+
+#include "shim/trace/thread.h"
+
+namespace libstat::timeline {
+
+void start(uint64_t now_ns);
+
+// Whether sample_if_due() is worth the cost of a Work.
+bool may_be_due();
+void sample_if_due(Work& work);
+
+// After the heap has grown.
+void sample_if_grown(Work& work);
+
+// RSS may be at a top: memory is about to be given back, or the thread is about to sleep.
+void sample_if_higher(Work& work, size_t releasing_bytes);
+
+// The thread is about to wait, perhaps for long, so what it holds now must show for that time.
+void before_idling();
+
+// The image may be about to end.
+void sample_last(Work& work);
+
+}  // namespace libstat::timeline
