@@ -1,0 +1,37 @@
+#include "shim/heap/allocator.h"
+
+#include <dlfcn.h>
+
+#include "shim/memory/residency.h"
+#include "shim/memory/side_table.h"
+
+namespace libstat {
+
+std::string_view known_allocator_name(const LoadedObject& library) {
+  if (library.symbol("mi_malloc") != nullptr) return "mimalloc";
+  if (library.symbol("mallocx") != nullptr && library.symbol("mallctl") != nullptr) return "jemalloc";
+  if (library.symbol("tc_malloc") != nullptr) return "tcmalloc";
+  return {};
+}
+
+void identify_allocator(const LoadedObject& library, bool defines_whole_family) {
+  allocator.library = library;
+  allocator.usable_size = reinterpret_cast<size_t (*)(const void*)>(library.function("malloc_usable_size"));
+  const bool is_glibc = library.symbol("gnu_get_libc_version") != nullptr;
+  allocator.name = is_glibc ? "glibc" : known_allocator_name(library);
+  if (allocator.name.empty()) {
+    allocator.name = library.file_name();
+  } else if (defines_whole_family && allocator.usable_size != nullptr) {
+    allocator.kind = is_glibc ? AllocatorKind::chunks : AllocatorKind::size_classes;
+  }
+  dl_find_object found;
+  if (!is_glibc && _dl_find_object(library.function("malloc"), &found) == 0) {
+    allocator.start = address_of(found.dlfo_map_start);
+    allocator.end = address_of(found.dlfo_map_end);
+  }
+  side_table::joins_leaves = heap_extent.all_seen = allocator.kind != AllocatorKind::unknown;
+  if (allocator.kind == AllocatorKind::chunks) open_gates.chunk_bytes = format::kLargeBytes;
+  if (allocator.kind == AllocatorKind::size_classes) open_gates.sized_bytes = size_class::kMaxBytes;
+}
+
+}  // namespace libstat

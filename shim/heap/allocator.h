@@ -1,0 +1,68 @@
+// All that the shim assumes about the allocator behind it.
+#pragma once
+
+#include <cstring>
+
+#include "shim/platform/elf.h"
+#include "shim/platform/pages.h"
+
+namespace libstat {
+
+enum class AllocatorKind {
+  chunks,        // glibc: each block has a header with its size
+  size_classes,  // mimalloc, jemalloc, tcmalloc: the requested size decides the usable size
+  unknown,       // anything else, which may well call back into the hooks
+};
+
+struct Allocator {
+  AllocatorKind kind = AllocatorKind::unknown;
+  std::string_view name;
+  LoadedObject library;
+  uintptr_t start = 0, end = 0;  // of its code
+  size_t (*usable_size)(const void*) = nullptr;
+
+  [[nodiscard]] bool contains(const void* code) const {
+    return address_of(code) >= start && address_of(code) < end;
+  }
+};
+inline constinit Allocator allocator;
+
+// "mimalloc", "jemalloc", "tcmalloc", or nothing.
+std::string_view known_allocator_name(const LoadedObject& library);
+void identify_allocator(const LoadedObject& library, bool defines_whole_family);
+
+// glibc's malloc/malloc.c, "malloc_chunk details": the word before a block holds its chunk's size, a
+// multiple of 16 and at least 32, with three flags in the low bits.
+namespace chunk {
+
+inline constexpr unsigned kCellShift = 5;
+inline constexpr uint64_t kIsMapped = 2, kInThreadArena = 4, kFlags = 7;
+inline constexpr size_t kArenaBytes = 64 << 20;
+
+inline uint64_t header_word(const void* block, int words_before = 1) {
+  uint64_t word = 0;
+  std::memcpy(&word, static_cast<const uint64_t*>(block) - words_before, sizeof word);
+  return word;
+}
+
+inline size_t usable_bytes(const void* block) {
+  const uint64_t word = header_word(block);
+  return (word & ~kFlags) - ((word & kIsMapped) != 0 ? 16 : 8);
+}
+
+}  // namespace chunk
+
+// Usable sizes by requested size, in steps of 8, as the allocator has shown them. 0 until it has.
+namespace size_class {
+
+inline constexpr unsigned kCellShift = 3;
+inline constexpr size_t kMaxBytes = 16 << 10;
+inline uint16_t usable_sizes[kMaxBytes / 8 + 1];
+
+inline uint16_t& usable_bytes(size_t requested_bytes) {
+  return usable_sizes[(requested_bytes + 7) / 8];
+}
+
+}  // namespace size_class
+
+}  // namespace libstat

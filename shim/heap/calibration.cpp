@@ -1,0 +1,81 @@
+#include "shim/heap/calibration.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shim/heap/hot_path.h"
+#include "shim/timeline/usage.h"
+
+namespace libstat {
+namespace {
+
+constexpr size_t kBlockCount = 64;
+constexpr size_t kRounds = 8;
+constexpr size_t kBlockBytes = 24;
+
+struct alignas(32) Chunk {
+  uint64_t previous, header = 32;
+  char bytes[16];
+};
+
+struct Scratch {
+  Thread thread;
+  format::ThreadRecord record;
+  int8_t cells[kBlockCount * sizeof(Chunk) >> size_class::kCellShift];
+};
+Scratch scratch;
+Chunk chunks[kBlockCount];
+
+template <bool kChunks>
+[[gnu::noinline]] void count_one(void* address, size_t bytes) {
+  (kChunks ? count_chunk : count_sized)(address, bytes, static_cast<int64_t>(bytes));
+}
+
+template <bool kChunks>
+[[gnu::noinline]] void release_one(const void* address) {
+  const Thread& thread = *local.thread;
+  CompactBlock block;
+  if ((kChunks ? find_chunk(thread.chunk_frees, address, block)
+               : find_sized(thread.sized_frees, address, block)) &&
+      release_compact(thread, thread.record->heap, block)) {
+    count_free_call(thread.record->heap);
+  }
+}
+
+template <bool kChunks>
+uint64_t time_calls() {
+  const Window window{address_of(chunks) >> (kChunks ? chunk::kCellShift : size_class::kCellShift),
+                      sizeof scratch.cells, scratch.cells};
+  Thread& thread = scratch.thread;
+  thread.chunk_allocations = thread.chunk_frees = thread.sized_allocations = thread.sized_frees = window;
+  const uint64_t start_ns = now_ns();
+  for (size_t round = 0; round < kRounds; round++) {
+    for (Chunk& chunk : chunks) count_one<kChunks>(chunk.bytes, load(kBlockBytes));
+    for (const Chunk& chunk : chunks) release_one<kChunks>(chunk.bytes);
+  }
+  return now_ns() - start_ns;
+}
+
+}  // namespace
+
+void calibrate_when_busy(const Thread& thread) {
+  if (thread.calls_per_beat < 64 || load(counting_picoseconds) != 0 || !replace(counting_picoseconds, 0, 1))
+    return;
+  // Room enough that no call leaves the hot path.
+  constexpr int64_t kPlenty = int64_t{1} << 50;
+  scratch.thread.record = &scratch.record;
+  scratch.thread.allowance_bytes = 2 * kPlenty;
+  scratch.record.heap.balance.room = scratch.record.heap.frees.room = kPlenty;
+  std::ranges::fill(scratch.record.heap.sizes.pending, -kPlenty);
+
+  Thread* const real = std::exchange(local.thread, &scratch.thread);
+  uint64_t least_ns = UINT64_MAX;
+  for (int tries = 0; tries < 3; tries++) {
+    least_ns = std::min(least_ns,
+                        allocator.kind == AllocatorKind::chunks ? time_calls<true>() : time_calls<false>());
+  }
+  local.thread = real;
+  store(counting_picoseconds, std::max<uint64_t>(1, least_ns * 1000 / (2 * kRounds * kBlockCount)));
+}
+
+}  // namespace libstat

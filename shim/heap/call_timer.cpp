@@ -1,0 +1,96 @@
+#include "shim/heap/call_timer.h"
+
+#include <utility>
+
+#include "shim/heap/sampler.h"
+
+namespace libstat {
+namespace {
+
+constexpr uint32_t kBurstCalls = 4;
+constexpr uint32_t kMostCallsPerBeat = 4096;
+constexpr uint64_t kBurstIntervalNs = 200 * kMicrosecond;
+// A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
+constexpr int64_t kOutlierTicks = 1 << 17;
+
+// Doubles `spacing` when events come too fast, and halves it when they come too slowly.
+void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
+  const uint64_t elapsed_ns = now_ns - std::exchange(last_ns, now_ns);
+  if (elapsed_ns < kBurstIntervalNs / 2) spacing = std::min(kMostCallsPerBeat, spacing + spacing / 2 + 1);
+  if (elapsed_ns > kBurstIntervalNs * 2) spacing -= spacing / 2;
+}
+
+}  // namespace
+
+void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns) {
+  if (!clocks.has_ticks || sampler::random_below(thread, thread.calls_per_beat) >= call_count) return;
+  thread.allocation_burst = {kBurstCalls, std::max(call_count, thread.calls_per_beat)};
+  steer(thread.calls_per_beat, thread.beat_ns, now_ns);
+}
+
+void plan_free_burst(Thread& thread) {
+  Burst& burst = thread.free_burst;
+  if (burst.calls_left == 0) {
+    burst = {kBurstCalls, thread.armed_frees + kBurstCalls};
+    steer(thread.calls_per_beat, thread.beat_ns, now_ns());
+  }
+  if (burst.calls_left == 1) thread.armed_frees = sampler::random_below(thread, 2 * thread.calls_per_beat);
+  const int64_t room = burst.calls_left == 1 ? thread.armed_frees : 0;
+  format::Gauge& frees = thread.record->heap.frees;
+  frees.set(frees.value() + room, room);
+}
+
+CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
+  if (kind == CallKind::large) {
+    choose_large();
+  } else if (Burst& burst = kind == CallKind::free ? thread.free_burst : thread.allocation_burst;
+             kind != CallKind::untimed && burst.calls_left > 0) {
+    times_ = kind == CallKind::free ? &thread.free_times : &thread.allocation_times;
+    weight_ = burst.weight;
+    fenced_ = burst.weight < 16 || (thread.random >> 40 & 1) != 0;
+    if (--burst.calls_left == 0) update_gates();
+  }
+  if (!clocks.has_ticks) times_ = nullptr;
+}
+
+void CallTimer::choose_large() {
+  uint32_t& spacing = thread_.large_calls_per_timing;
+  if (spacing > 1) {
+    const uint64_t coarse_ns = coarse_now_ns();
+    const uint64_t idle_ns = coarse_ns - std::exchange(thread_.large_coarse_ns, coarse_ns);
+    if (idle_ns > 10 * kMillisecond) spacing = 1;
+    if (!sampler::one_in(thread_, spacing)) {
+      // The first steps of spacing say little: a program may just be setting up.
+      wants_clock_ = idle_ns != 0 || spacing < 32;
+      return;
+    }
+  }
+  times_ = &thread_.large_times;
+  weight_ = spacing;
+  start_ns_ = now_ns();
+  start_cpu_ns_ = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  thread_.large_coarse_ns = coarse_now_ns();
+  steer(spacing, thread_.large_timed_ns, start_ns_);
+}
+
+void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {
+  // The empty reading is what the counter itself costs. If it was interrupted, it says nothing.
+  const auto empty_ticks = static_cast<int64_t>(start - before);
+  int64_t ticks = static_cast<int64_t>(end - start) - empty_ticks;
+  if (empty_ticks > kOutlierTicks / 128 || ticks < -kOutlierTicks / 128) return;
+  times_->max_ticks = std::max<int64_t>(static_cast<int64_t>(times_->max_ticks), ticks);
+  int64_t outlier_ticks = std::max<int64_t>(0, ticks - kOutlierTicks);
+  if (start_ns_ != 0 && outlier_ticks > 0) {
+    // A large call may really be this long, and the CPU clock tells.
+    const uint64_t cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns_;
+    const uint64_t elapsed_ns = now_ns() - start_ns_;
+    if (cpu_ns < elapsed_ns)
+      ticks = static_cast<int64_t>(static_cast<__uint128_t>(ticks) * cpu_ns / elapsed_ns);
+    outlier_ticks = std::max<int64_t>(0, ticks - kOutlierTicks);
+  }
+  times_->weight += weight_;
+  times_->weighted_ticks += (ticks - outlier_ticks) * weight_;
+  times_->outlier_ticks += outlier_ticks;
+}
+
+}  // namespace libstat

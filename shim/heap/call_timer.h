@@ -1,0 +1,54 @@
+// Timing a few of the allocator's calls. A beat cannot time its own call, which is over, so it asks for the
+// next few: every call follows exactly one other, so they are as fair a sample.
+#pragma once
+
+#include "shim/trace/thread.h"
+
+namespace libstat {
+
+// Maybe starts a burst, for a beat that came after `call_count` calls.
+void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns);
+// The countdown of frees has run out: starts the next.
+void plan_free_burst(Thread& thread);
+
+enum class CallKind { allocation, free, large, untimed };
+
+class CallTimer {
+ public:
+  CallTimer(Thread& thread, CallKind kind);
+
+  // An ordinary reading of the counter is taken early, out of order, and misses the call's end. A fenced
+  // one charges the call for time that it would have shared with its neighbours. Half the calls get each.
+  template <class Call>
+  [[gnu::always_inline]] auto time(Call call) {
+    if (times_ == nullptr) return call();
+    const bool fenced = fenced_;
+    const uint64_t before = read(fenced);
+    const uint64_t start = read(fenced);
+    const auto result = call();
+    finish(before, start, read(fenced));
+    return result;
+  }
+
+  // False in the midst of a rapid run of large calls, which are spared the clock.
+  [[nodiscard]] bool wants_clock() const { return wants_clock_; }
+
+ private:
+  [[gnu::always_inline]] static uint64_t read(bool fenced) {
+    if (fenced) arch::drain_pipeline();
+    const uint64_t ticks = arch::ticks();
+    if (fenced) arch::drain_pipeline();
+    return ticks;
+  }
+  void choose_large();
+  void finish(uint64_t before, uint64_t start, uint64_t end);
+
+  Thread& thread_;
+  CallTimes* times_ = nullptr;
+  uint32_t weight_ = 0;
+  bool fenced_ = true;
+  bool wants_clock_ = true;
+  uint64_t start_ns_ = 0, start_cpu_ns_ = 0;
+};
+
+}  // namespace libstat

@@ -1,0 +1,253 @@
+#include "shim/heap/counting.h"
+
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "shim/heap/calibration.h"
+#include "shim/heap/call_timer.h"
+#include "shim/heap/sampler.h"
+#include "shim/memory/mappings.h"
+#include "shim/memory/side_table.h"
+#include "shim/timeline/ledger.h"
+#include "shim/timeline/timeline.h"
+
+namespace libstat {
+namespace {
+
+// glibc maps memory by calls that no hook sees, so its blocks have to tell.
+bool is_mapped_chunk(const void* address) {
+  return allocator.kind == AllocatorKind::chunks && (chunk::header_word(address) & chunk::kIsMapped) != 0;
+}
+
+std::pair<uintptr_t, size_t> mapping_of_chunk(const void* address) {
+  const uint64_t lead_bytes = chunk::header_word(address, 2);
+  return {address_of(address) - 16 - lead_bytes, lead_bytes + (chunk::header_word(address) & ~chunk::kFlags)};
+}
+
+void note_mapped_chunk(const void* address) {
+  const InsideScope inside(Inside::shim);
+  const auto [start, bytes] = mapping_of_chunk(address);
+  mappings::assign(start, bytes, mappings::kAllocator);
+}
+
+void note_arena(Thread& thread, const void* address) {
+  if (allocator.kind != AllocatorKind::chunks || (chunk::header_word(address) & chunk::kInThreadArena) == 0)
+    return;
+  const uintptr_t arena = address_of(address) / chunk::kArenaBytes * chunk::kArenaBytes;
+  if (std::exchange(thread.known_arena, arena) != arena)
+    mappings::assign(arena, chunk::kArenaBytes, mappings::kAllocator);
+}
+
+// A site keeps its bytes at a peak only if that peak is published before they change.
+void publish_for_sites(Thread& thread, uint64_t now_ns) {
+  if (has_unpublished_high(thread) || load(trace::process->running_thread_count) > 1)
+    publish_balance(thread, now_ns);
+}
+
+void sample_block(Work& work, const void* address, uint32_t weight) {
+  Block block;
+  publish_for_sites(work.thread, work.start_ns);
+  if (const Holding holding(stacks_lock); holding && take_block(address, block) == Found::counted) {
+    block.sampled = true;
+    if (!put_block(address, block) ||
+        !add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight)) {
+      trace::count_lost_record();
+      take_block(address, block);
+      block.sampled = false;
+      put_block(address, block);
+    }
+  } else {
+    trace::count_lost_record();
+  }
+  if (trace::process->stack_mode != format::StackMode::all)
+    sampler::paid_for_stack(work.start_ns, work.elapsed_ns());
+}
+
+// True if the balance now has to be published.
+bool add_to_balance(Thread& thread, int64_t growth_bytes) {
+  format::HeapCounters& counters = thread.record->heap;
+  const int64_t room = counters.balance.room - growth_bytes;
+  const int64_t limit = counters.balance.limit - std::min<int64_t>(room, 0);
+  counters.balance.set(limit, std::max<int64_t>(room, 0));
+  if (room < 0) counters.slop_at_limit_bytes = counters.slop_bytes;
+  return limit > thread.publish_above_bytes;
+}
+
+void publish_growth(Work& work) {
+  publish_overflow(work.thread, work.start_ns, 0);
+  sampler::heap_has_grown(work.thread);
+  timeline::sample_if_grown(work);
+}
+
+[[gnu::noinline]] void* publish_growth(void* address) {
+  Work work(*local.thread);
+  publish_growth(work);
+  return address;
+}
+
+void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call call) {
+  format::Gauge& balance = thread.record->heap.balance;
+  if (!is_large && balance.room + bytes <= thread.allowance_bytes) {
+    balance.room += bytes;
+  } else if (!call.wants_clock) {
+    const InsideScope inside(Inside::shim);
+    publish_balance(thread, 0, bytes);
+  } else if (Work work(thread); is_large) {
+    publish_balance(thread, work.start_ns, bytes);
+  } else {
+    timeline::sample_if_higher(work, 0);
+    publish_overflow(thread, work.start_ns, bytes);
+  }
+}
+
+void count_large_block(Thread& thread, void* address, const Block& block, int64_t growth_bytes, Call call) {
+  thread.record->heap.slop_bytes += static_cast<int64_t>(block.slop_bytes);
+  const InsideScope inside(Inside::allocator);
+  std::optional<Work> work;
+  if (call.wants_clock) work.emplace(thread);
+  const uint32_t weight = sampler::count_large(thread, block.requested_bytes, work ? work->start_ns : 0);
+  note_arena(thread, address);
+  if (weight != 0) sample_block(work ? *work : work.emplace(thread), address, weight);
+  add_to_balance(thread, growth_bytes);
+  publish_balance(thread, work ? work->start_ns : 0);
+  if (!work) return;
+  sampler::heap_has_grown(thread);
+  timeline::sample_if_grown(*work);
+}
+
+void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_bytes, int64_t old_large_bytes,
+                 Call call) {
+  Block block{bytes};
+  const bool is_large = bytes >= format::kLargeBytes;
+  if (!put_block(address, block, call.plain)) {
+    fetch_add(trace::process->lost.blocks, 1);
+    growth_bytes -= static_cast<int64_t>(bytes);
+  } else if (is_large || old_large_bytes != 0) {
+    count_large_bytes((is_large ? static_cast<int64_t>(bytes) : 0) - old_large_bytes);
+  }
+  if (is_mapped_chunk(address)) note_mapped_chunk(address);
+  if (growth_bytes < 0)
+    subtract_from_balance(thread, -std::exchange(growth_bytes, 0), old_large_bytes != 0, call);
+  if (is_large) {
+    count_large_block(thread, address, block, growth_bytes, call);
+  } else {
+    count_small(thread.record->heap, address, bytes, growth_bytes, static_cast<int64_t>(block.slop_bytes));
+  }
+  if (is_large || old_large_bytes != 0) thread.record->heap.large_call_count++;
+}
+
+void uncount_sample(Thread& thread, const RetiredBlock& block) {
+  if (block.sample.site == nullptr) return;
+  const Work work(thread);
+  publish_for_sites(thread, work.start_ns);
+  if (const Holding holding(stacks_lock); holding) count_sampled_free(thread, block.sample);
+}
+
+}  // namespace
+
+void* count_beyond_window(void* address, size_t bytes, int64_t growth_bytes) {
+  Thread* thread = address == nullptr ? nullptr : current_thread();
+  if (thread == nullptr) return address;
+  if (allocator.kind == AllocatorKind::size_classes) {
+    if (side_table::aim(thread->sized_allocations, address_of(address) >> size_class::kCellShift, true)) {
+      return count_sized(address, bytes, growth_bytes);
+    }
+  } else if (!is_mapped_chunk(address) &&
+             side_table::aim(thread->chunk_allocations, address_of(address) >> chunk::kCellShift, true)) {
+    return count_chunk(address, bytes, growth_bytes);
+  }
+  count_block(*thread, address, bytes, growth_bytes, 0, {});
+  return address;
+}
+
+void* count_beat(void* address, size_t bytes, int64_t growth_bytes) {
+  Thread& thread = *local.thread;
+  Work work(thread);
+  const sampler::Beat beat = sampler::next_beat(thread, std::bit_width(bytes), work.start_ns);
+  // The hot path has counted the slop already, but the block is not yet in the balance.
+  if (beat.weight != 0) sample_block(work, address, beat.weight);
+  note_arena(thread, address);
+  plan_allocation_burst(thread, beat.call_count, work.start_ns);
+  if (thread.record->heap.balance.room - growth_bytes > thread.allowance_bytes) {
+    publish_balance(thread, work.start_ns, -growth_bytes);
+  } else if (add_to_balance(thread, growth_bytes)) {
+    publish_growth(work);
+  } else if (work.start_ns > thread.published_ns + kMillisecond) {
+    publish_balance(thread, work.start_ns);
+    calibrate_when_busy(thread);
+    timeline::sample_if_due(work);
+  }
+  return address;
+}
+
+void* raise_high_water(void* address, format::HeapCounters& counters) {
+  const int64_t balance = counters.balance.value();
+  counters.balance.set(balance, 0);
+  counters.slop_at_limit_bytes = counters.slop_bytes;
+  return balance > local.thread->publish_above_bytes ? publish_growth(address) : address;
+}
+
+void count_allocation(Thread& thread, void* address, size_t bytes, Call call) {
+  count_block(thread, address, bytes, static_cast<int64_t>(bytes), 0, call);
+}
+
+RetiredBlock retire_block(const void* address) {
+  RetiredBlock block;
+  block.found = take_block(address, block);
+  if (block.found == Found::nothing && local.inside == Inside::program)
+    fetch_add(trace::process->lost.unknown_frees, 1);
+  return block;
+}
+
+void before_release(Thread& thread, const void* address, RetiredBlock& block, size_t kept_bytes, Call call) {
+  if (block.found != Found::counted) return;
+  if (block.is_large() && kept_bytes < block.requested_bytes && call.wants_clock) {
+    Work work(thread);
+    timeline::sample_if_higher(work, block.requested_bytes - kept_bytes);
+  }
+  if (!block.sampled && !is_mapped_chunk(address)) return;
+  const InsideScope inside(Inside::shim);
+  if (is_mapped_chunk(address)) std::apply(mappings::remove, mapping_of_chunk(address));
+  if (!block.sampled) return;
+  if (const Holding holding(stacks_lock); holding) sampled_blocks.take(address_of(address), block.sample);
+}
+
+void restore_block(const void* address, const RetiredBlock& block) {
+  if (block.found == Found::own) put_own_block(address);
+  if (block.found != Found::counted) return;
+  const InsideScope inside(Inside::shim);
+  Block restored = block;
+  put_block(address, restored);
+  if (is_mapped_chunk(address)) note_mapped_chunk(address);
+  if (const Holding holding(stacks_lock); holding && block.sample.site != nullptr) {
+    if (SampledBlock* sample = sampled_blocks.find_or_add(address_of(address)); sample != nullptr)
+      *sample = block.sample;
+  }
+}
+
+void count_free(Thread& thread, const RetiredBlock& block, Call call) {
+  uncount_sample(thread, block);
+  format::HeapCounters& counters = thread.record->heap;
+  counters.slop_bytes -= static_cast<int64_t>(block.slop_bytes);
+  subtract_from_balance(thread, static_cast<int64_t>(block.requested_bytes), block.is_large(), call);
+  if (block.is_large()) count_large_bytes(-static_cast<int64_t>(block.requested_bytes));
+}
+
+void count_reallocation(Thread& thread, const RetiredBlock& old, bool moved, void* address, size_t bytes,
+                        Call call) {
+  if (old.found != Found::counted) return count_allocation(thread, address, bytes, call);
+  uncount_sample(thread, old);
+  format::HeapCounters& counters = thread.record->heap;
+  const auto old_bytes = static_cast<int64_t>(old.requested_bytes);
+  counters.slop_bytes -= static_cast<int64_t>(old.slop_bytes);
+  count_block(thread, address, bytes, static_cast<int64_t>(bytes) - old_bytes, old.is_large() ? old_bytes : 0,
+              call);
+  count_resize(counters, moved, old.requested_bytes, bytes);
+}
+
+void note_nested_allocation(const void* address) {
+  if (address != nullptr && local.inside == Inside::shim && trace::process != nullptr) put_own_block(address);
+}
+
+}  // namespace libstat

@@ -1,0 +1,184 @@
+#include "shim/heap/sampler.h"
+
+#include "shim/platform/flat_map.h"
+#include "shim/stacks/frames.h"
+
+namespace libstat::sampler {
+namespace {
+
+using format::SizeCounters;
+
+constexpr uint64_t kFirstGapBytes = 32 << 10;
+constexpr uint64_t kLeastGapBytes = 2 << 10;
+constexpr uint64_t kMostGapBytes = uint64_t{1} << 36;
+constexpr uint32_t kMostWeight = 1U << 30;
+// However wide churn has made the gap, a new peak should rest on about this many samples.
+constexpr uint64_t kSamplesPerPeak = 64;
+// With `auto`, small blocks count as this much larger, so that sites with many tiny calls show too.
+constexpr uint64_t kCallBytes = 32;
+
+uint64_t gap_bytes;
+uint64_t gap_epoch;  // rises when the gap narrows so much that countdowns should be drawn again
+uint64_t narrowed_ns;
+int64_t densely_sampled_peak_bytes;
+uint32_t unsteered_samples;
+
+bool is_steered() {
+  return trace::process->stack_mode == format::StackMode::automatic ||
+         trace::process->stack_mode == format::StackMode::off;
+}
+
+uint64_t next_random(Thread& thread) {
+  return hash_with(0, thread.random += 0x9e37'79b9'7f4a'7c15);
+}
+
+// -ln(u) for a uniform u, with 16 bits of fraction. In integers, to stay clear of libm and the program's
+// floating-point state: squaring a mantissa yields one bit of its logarithm.
+uint64_t exponential(Thread& thread) {
+  const uint64_t uniform = next_random(thread) | 1;
+  const int zeros = std::countl_zero(uniform);
+  uint64_t mantissa = uniform << zeros >> 32;
+  uint64_t fraction = 0;
+  for (int i = 0; i < 16; i++) {
+    mantissa = mantissa * mantissa >> 31;
+    const uint64_t bit = mantissa >> 32;
+    mantissa >>= bit;
+    fraction = fraction << 1 | bit;
+  }
+  constexpr uint64_t kLn2 = 2'977'044'472;  // with 32 bits of fraction
+  return ((static_cast<uint64_t>(zeros + 1) << 16) - fraction) * kLn2 >> 32;
+}
+
+uint64_t calls_until_sample(Thread& thread, uint32_t weight) {
+  uint64_t calls = 1;
+  if (weight >= 16) {
+    // -1/ln(1 - 1/w) is w - 1/2 - 1/(12w), to five digits from here on.
+    const uint64_t scale = (uint64_t{weight} << 12) - (1 << 11) - (1 << 12) / (uint64_t{12} * weight);
+    return calls + (exponential(thread) * scale >> 28);
+  }
+  while (!one_in(thread, weight)) calls++;
+  return calls;
+}
+
+uint32_t weight_for(uint64_t bytes) {
+  if (trace::process->stack_mode == format::StackMode::all) return 1;
+  bytes += is_steered() ? kCallBytes : 0;
+  return static_cast<uint32_t>(std::clamp<uint64_t>((load(gap_bytes) + bytes / 2) / bytes, 1, kMostWeight));
+}
+
+// Sets the class's total, with `armed_calls` until its next beat, so that it reads right at every step.
+void settle(Thread& thread, size_t size_class, format::Tally total, uint32_t armed_calls) {
+  SizeCounters& sizes = thread.record->heap.sizes;
+  sizes.changing = total;
+  sizes.changing_class = static_cast<uint32_t>(size_class);
+  store(sizes.sequence, sizes.sequence + 1);
+  keep_order();
+  thread.settled_count += total.count + armed_calls - sizes.settled[size_class].count;
+  sizes.settled[size_class] = {total.count + armed_calls, total.bytes};
+  if (size_class < format::kSmallClassCount) {
+    sizes.pending[size_class] = -SizeCounters::kOneCall * armed_calls;
+    thread.armed_calls[size_class] = armed_calls;
+  }
+  store(sizes.sequence, sizes.sequence + 1);
+}
+
+void follow_gap(Thread& thread) {
+  if (thread.gap_epoch == load(gap_epoch)) return;
+  thread.gap_epoch = load(gap_epoch);
+  for (size_t size_class = 0; size_class < format::kSmallClassCount; size_class++) {
+    if (thread.armed_calls[size_class] != 0)
+      settle(thread, size_class, thread.record->heap.sizes.total(size_class), 0);
+  }
+}
+
+void narrow_if_affordable(uint64_t now_ns) {
+  if (now_ns < load(narrowed_ns) + kMillisecond || !is_steered() ||
+      stack_budget.credit_ns(now_ns) < int64_t{20 * kMicrosecond})
+    return;
+  // After a pause, the program may be doing something else altogether.
+  const uint64_t shift = std::min<uint64_t>((now_ns - load(narrowed_ns)) / (16 * kMillisecond), 8);
+  store(narrowed_ns, now_ns);
+  store(gap_bytes, std::max(kLeastGapBytes, (load(gap_bytes) - load(gap_bytes) / 8) >> shift));
+}
+
+}  // namespace
+
+void start(uint64_t now_ns) {
+  gap_bytes = is_steered() ? kFirstGapBytes : trace::process->stack_gap_bytes;
+  narrowed_ns = now_ns;
+  densely_sampled_peak_bytes = 0;
+  stack_budget.start(now_ns, 100 * kMicrosecond);
+}
+
+void start_thread(Thread& thread) {
+  thread.random = hash_with(hash_with(now_ns(), address_of(&thread)), trace::process->id);
+  thread.calls_per_beat = 8;
+  thread.large_calls_per_timing = 1;
+}
+
+uint32_t random_below(Thread& thread, uint32_t limit) {
+  return static_cast<uint32_t>((next_random(thread) >> 32) * limit >> 32);
+}
+
+bool one_in(Thread& thread, uint64_t n) {
+  return n == 1 || static_cast<__uint128_t>(next_random(thread)) * n >> 64 == 0;
+}
+
+Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
+  narrow_if_affordable(now_ns);
+  const uint32_t weight = weight_for(std::max<uint64_t>(1, (uint64_t{3} << size_class) / 4));
+  Beat beat{thread.armed_calls[size_class], thread.sample_weights[size_class]};
+  if (beat.call_count == 0) beat = {1, one_in(thread, weight) ? weight : 0};
+
+  const uint64_t until_sample = calls_until_sample(thread, weight);
+  // Random, so that it cannot fall in step with a loop.
+  const uint32_t until_beat =
+      weight == 1 ? 1 : 1 + thread.calls_per_beat / 2 + random_below(thread, thread.calls_per_beat);
+  thread.sample_weights[size_class] = until_sample <= until_beat ? weight : 0;
+  settle(thread, size_class, thread.record->heap.sizes.total(size_class),
+         static_cast<uint32_t>(std::min<uint64_t>(until_sample, until_beat)));
+  follow_gap(thread);
+  return beat;
+}
+
+uint32_t count_large(Thread& thread, size_t bytes, uint64_t now_ns) {
+  const size_t size_class = std::min<size_t>(std::bit_width(bytes), format::kClassCount - 1);
+  const format::Tally before = thread.record->heap.sizes.total(size_class);
+  settle(thread, size_class, {before.count + 1, before.bytes + bytes}, 0);
+  if (now_ns != 0) {
+    narrow_if_affordable(now_ns);
+    // Large blocks are few and matter most, so they come first, even on credit.
+    const bool is_major = static_cast<int64_t>(bytes) * 16 > load(trace::process->heap.peak_bytes);
+    if (is_steered() && stack_budget.credit_ns(now_ns) > (is_major ? -500 : -100) * int64_t{kMicrosecond})
+      return 1;
+  }
+  const uint32_t weight = weight_for(bytes);
+  return one_in(thread, weight) ? weight : 0;
+}
+
+void paid_for_stack(uint64_t now_ns, uint64_t cost_ns) {
+  if (!is_steered()) return;
+  stack_budget.spend(now_ns, cost_ns);
+  const int64_t credit_ns = stack_budget.credit_ns(now_ns);
+  if (unsteered_samples > 0) {
+    unsteered_samples--;
+  } else if (credit_ns < 0) {
+    const uint64_t gap = load(gap_bytes);
+    store(gap_bytes,
+          std::min(kMostGapBytes, gap + (credit_ns < -int64_t{50 * kMicrosecond} ? gap : gap / 4)));
+  }
+}
+
+void heap_has_grown(Thread& thread) {
+  const int64_t peak_bytes = load(trace::process->heap.peak_bytes);
+  if (peak_bytes >= load(densely_sampled_peak_bytes) + peak_bytes / 16 && is_steered()) {
+    store(densely_sampled_peak_bytes, peak_bytes);
+    const uint64_t dense_bytes = std::max<uint64_t>(kFirstGapBytes, peak_bytes / kSamplesPerPeak);
+    store(unsteered_samples, kSamplesPerPeak / 16);
+    if (load(gap_bytes) > 2 * dense_bytes) fetch_add(gap_epoch, 1);
+    store(gap_bytes, std::min(load(gap_bytes), dense_bytes));
+  }
+  follow_gap(thread);
+}
+
+}  // namespace libstat::sampler

@@ -1,0 +1,34 @@
+// Chooses the allocations that get a stack, and the moments at which a thread looks at the clock.
+//
+// Each allocation is a sample with probability 1/weight, where the weight is about gap/size. It is the same
+// for a whole size class, so the calls until the next sample follow a geometric law, and the hot path just
+// counts them off. That law has no memory, so a countdown may be cut short or drawn again at any time
+// without bias. It is cut short at a heartbeat, which keeps the timeline and the call timer going.
+#pragma once
+
+#include "shim/trace/thread.h"
+
+namespace libstat::sampler {
+
+void start(uint64_t now_ns);
+void start_thread(Thread& thread);
+
+// True with probability 1/n.
+bool one_in(Thread& thread, uint64_t n);
+uint32_t random_below(Thread& thread, uint32_t limit);
+
+struct Beat {
+  uint32_t call_count;  // of the class, since its last beat
+  uint32_t weight;      // 0 unless this call is a sample
+};
+// The class's countdown has run out: settles its counts and starts the next.
+Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns);
+
+// Counts the block. 0 unless it is a sample.
+uint32_t count_large(Thread& thread, size_t bytes, uint64_t now_ns);
+
+// These steer the gap of `auto`.
+void paid_for_stack(uint64_t now_ns, uint64_t cost_ns);
+void heap_has_grown(Thread& thread);
+
+}  // namespace libstat::sampler
