@@ -1,0 +1,105 @@
+#include "shim/process/environment.h"
+
+#include <elf.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "shim/format/placement.h"
+#include "shim/platform/pages.h"
+#include "shim/trace/file.h"
+
+extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): the loader's own name
+
+namespace libstat::environment {
+namespace {
+
+// The copy goes on the caller's stack.
+constexpr size_t kMaxChildVariables = 2048;
+
+char recording_off[] = "LIBSTAT_RUN=off";
+bool children_kept_out;
+const char* first_output;
+
+size_t count_of(char* const* list) {
+  size_t count = 0;
+  while (list != nullptr && list[count] != nullptr) count++;
+  return count;
+}
+
+const char* value_if_named(const char* entry, std::string_view name) {
+  const bool named =
+      entry[0] == name[0] && std::strncmp(entry, name.data(), name.size()) == 0 && entry[name.size()] == '=';
+  return named ? entry + name.size() + 1 : nullptr;
+}
+
+char** copy_with(char* const* variables, char* assignment, char** out) {
+  for (size_t i = 0, count = count_of(variables); i < count; i++) {
+    if (value_if_named(variables[i], format::kRunVariable) == nullptr) *out++ = variables[i];
+  }
+  *out++ = assignment;
+  *out++ = nullptr;
+  return out;
+}
+
+}  // namespace
+
+char** arguments() {
+  return static_cast<char**>(__libc_stack_end) + 1;
+}
+
+char** variables() {
+  return environ != nullptr ? environ : arguments() + count_of(arguments()) + 1;
+}
+
+const char* find(char* const* variables, std::string_view name) {
+  for (; variables != nullptr && *variables != nullptr; variables++) {
+    if (const char* value = value_if_named(*variables, name); value != nullptr) return value;
+  }
+  return nullptr;
+}
+
+void export_run() {
+  first_output = find(environ, "LIBSTAT_OUTPUT");
+  const char* run = find(environ, format::kRunVariable);
+  if (run != nullptr && *run != '\0') return;
+  // Some programs find the auxiliary vector by walking past the end of `environ`, so it moves too.
+  const size_t count = count_of(environ);
+  const auto* vector = reinterpret_cast<const Elf64_auxv_t*>(environ + count + 1);
+  size_t vector_size = 0;
+  if (environ == arguments() + count_of(arguments()) + 1 && vector->a_type != AT_NULL) {
+    while (vector[vector_size++].a_type != AT_NULL) {
+    }
+  }
+  auto* copy =
+      static_cast<char**>(map_table((count + 2) * sizeof(char*) + (vector_size + 1) * sizeof *vector));
+  if (copy == nullptr) return;
+  std::memcpy(copy_with(environ, trace::run_assignment(), copy), vector, vector_size * sizeof *vector);
+  environ = copy;
+}
+
+void keep_children_out() {
+  children_kept_out = true;
+  // For system and popen, which take `environ` as it is.
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; entry++) {
+    if (value_if_named(*entry, format::kRunVariable) != nullptr) *entry = recording_off;
+  }
+}
+
+size_t room_for_child(char* const* variables) {
+  const size_t count = count_of(variables);
+  if (find(variables, "LD_PRELOAD") == nullptr || count > kMaxChildVariables) return 0;
+  // A child that is given an output of its own is meant to start a run of its own.
+  const char* output = find(variables, "LIBSTAT_OUTPUT");
+  const bool has_own_run =
+      find(variables, format::kRunVariable) != nullptr ||
+      (output != nullptr && (first_output == nullptr || std::strcmp(output, first_output) != 0));
+  return children_kept_out || !has_own_run ? count + 2 : 0;
+}
+
+char* const* for_child(char* const* variables, char** room) {
+  copy_with(variables, children_kept_out ? recording_off : trace::run_assignment(), room);
+  return room;
+}
+
+}  // namespace libstat::environment

@@ -1,0 +1,241 @@
+#include "shim/process/image.h"
+
+#include <sched.h>
+
+#include <optional>
+#include <utility>
+
+#include "shim/format/placement.h"
+#include "shim/heap/allocator.h"
+#include "shim/heap/sampler.h"
+#include "shim/memory/mappings.h"
+#include "shim/memory/residency.h"
+#include "shim/memory/side_table.h"
+#include "shim/platform/proc.h"
+#include "shim/process/children.h"
+#include "shim/process/environment.h"
+#include "shim/process/threads.h"
+#include "shim/stacks/sites.h"
+#include "shim/sync/waits.h"
+#include "shim/timeline/ledger.h"
+#include "shim/timeline/timeline.h"
+#include "shim/timeline/usage.h"
+#include "shim/trace/file.h"
+
+namespace libstat::image {
+namespace {
+
+using format::kUnknown;
+using format::ProcessRecord;
+using format::StackMode;
+
+constexpr size_t kMaxCommandBytes = 32 << 10;
+
+struct Inheritance {
+  threads::Balance balance;
+  int64_t large_bytes;
+};
+// The parent counts on while its child starts, so the child cannot read these from the trace.
+constinit thread_local std::optional<Inheritance> inheritance;
+
+char stat_buffer[1024];
+
+const char* setting(std::string_view name) {
+  const char* value = environment::find(environment::variables(), name);
+  return value == nullptr ? "" : value;
+}
+
+bool open_run() {
+  const std::string_view run = setting(format::kRunVariable);
+  if (!run.empty()) return trace::join(run);
+  const uint32_t flags = (setting("LIBSTAT_CHILDREN") == std::string_view("0") ? format::kFirstPidOnly : 0U) |
+                         (setting("LIBSTAT_ARGS") == std::string_view("0") ? format::kNoArguments : 0U);
+  const char* program = environment::arguments()[0];
+  return trace::create(setting("LIBSTAT_OUTPUT"), program == nullptr ? "" : program, flags);
+}
+
+void choose_stacks(ProcessRecord& process) {
+  const std::string_view stacks = setting("LIBSTAT_STACKS");
+  if (stacks.empty() || stacks == "auto") return;
+  const uint64_t gap_bytes = first_number(stacks);
+  if (stacks == "all" || stacks == "off") {
+    process.stack_mode = stacks == "all" ? StackMode::all : StackMode::off;
+  } else if (stacks.find_first_not_of("0123456789") == std::string_view::npos && gap_bytes > 0 &&
+             gap_bytes <= INT64_MAX) {
+    process.stack_mode = gap_bytes == 1 ? StackMode::all : StackMode::gap;
+    process.stack_gap_bytes = gap_bytes;
+  } else {
+    process.flags |= format::kBadSetting;
+  }
+}
+
+bool begin_record(size_t extent_bytes) {
+  const int32_t pid = current_pid();
+  if (pid < 0 || ((trace::header->flags & format::kFirstPidOnly) != 0 && pid != trace::header->first_pid)) {
+    trace::leave();
+    return false;
+  }
+  if (!trace::begin_image(extent_bytes)) return false;
+  ProcessRecord& process = *trace::process;
+  process.pid = pid;
+  process.parent_pid = static_cast<int32_t>(Kernel::call(SYS_getppid));
+  process.max_rss_bytes = process.max_small_pause_ns = process.max_large_pause_ns = kUnknown;
+  const std::string_view stat = read_start("/proc/self/stat", stat_buffer);
+  process.start_ticks = stat_field(stat, 22);
+  if (heap_extent.break_start == 0) {
+    // Under an emulator, /proc tells of the emulator's heap.
+    const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
+    const uint64_t break_start = stat_field(stat, 47);
+    heap_extent.break_start =
+        break_start != 0 && break_end - break_start < (1 << 30) ? break_start : break_end;
+  }
+  cpu_set_t cpus{};
+  if (Kernel::call(SYS_sched_getaffinity, 0, sizeof cpus, &cpus) > 0) process.cpu_count = CPU_COUNT(&cpus);
+  return true;
+}
+
+uint64_t pid_namespace() {
+  // The link reads "pid:[INODE]", and reading it is cheaper than following it.
+  char link[32];
+  const long size = Kernel::call(SYS_readlinkat, AT_FDCWD, "/proc/self/ns/pid", link, sizeof link);
+  return size > 0 ? first_number({link, static_cast<size_t>(size)}) : kUnknown;
+}
+
+void record_command() {
+  const size_t bytes = children::copy_command(environment::arguments(), {});
+  if (bytes > kMaxCommandBytes) trace::set_flag(format::kCommandCut);
+  auto* record = trace::add<format::CommandRecord>(std::min(bytes, kMaxCommandBytes));
+  if (record == nullptr) return;
+  record->bytes = std::min(bytes, kMaxCommandBytes);
+  children::copy_command(environment::arguments(), {trace::trailing<char>(*record), record->bytes});
+  trace::publish(*record);
+}
+
+void find_main_stack() {
+  rlimit stack{};
+  if (Kernel::call(SYS_prlimit64, 0, RLIMIT_STACK, nullptr, &stack) != 0) return;
+  // The program's name lies at the very top, above the arguments and the environment.
+  local.stack_high = getauxval(AT_EXECFN);
+  local.stack_low = local.stack_high + (8 << 10) - std::min<uint64_t>(stack.rlim_cur, 64 << 20);
+}
+
+bool start_counting(uint64_t start_ns, uint64_t start_cpu_ns) {
+  timeline::start(start_ns);
+  sampler::start(start_ns);
+  if (!threads::start_first()) return false;
+  local.thread->profiler_ns =
+      std::min(now_ns() - start_ns, cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
+  trace::publish(*trace::process);
+  return true;
+}
+
+// Null in a vfork child, which shares our memory and our record, but not our fate.
+Thread* own_thread() {
+  Thread* thread = current_thread();
+  if (thread == nullptr) return nullptr;
+  const int32_t pid = current_pid();
+  return pid < 0 || pid == trace::process->pid ? thread : nullptr;
+}
+
+}  // namespace
+
+bool start_loaded(uint32_t flags, const char* libc_version) {
+  if (setting(format::kRunVariable) == std::string_view("off")) return false;
+  start_tick_rate();
+  format::Usage at_load{};
+  mark_moment(at_load);
+  const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  if (!open_run() || !begin_record(2 * format::kBlockBytes)) return false;
+  ProcessRecord& process = *trace::process;
+  process.flags = flags;
+  process.at_load = at_load;
+  process.pid_namespace = pid_namespace();
+  std::copy_n(allocator.name.data(), std::min(allocator.name.size(), sizeof process.allocator - 1),
+              process.allocator);
+  std::strncpy(process.libc_version, libc_version, sizeof process.libc_version - 1);
+  choose_stacks(process);
+  find_main_stack();
+  if (!start_counting(at_load.time_ns, start_cpu_ns)) return false;
+  record_command();
+  return true;
+}
+
+bool start_forked() {
+  const ProcessRecord& parent = *trace::process;
+  const Inheritance inherited = std::exchange(inheritance, std::nullopt)
+                                    .value_or(Inheritance{{parent.heap.live_bytes, parent.heap.slop_bytes},
+                                                          parent.heap.large_live_bytes});
+  const uint64_t start_ns = now_ns();
+  const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  reset_descriptors_after_fork();
+  reset_sites_after_fork();
+  reset_waits_after_fork();
+  side_table::reset_after_fork();
+  mappings::reset_after_fork();
+  children::reset_after_fork();
+  if (!begin_record(format::kBlockBytes)) return false;
+
+  ProcessRecord& process = *trace::process;
+  process.forked_from_id = parent.id;
+  process.flags = parent.flags;
+  process.at_load.time_ns = start_ns;
+  process.pid_namespace = process.parent_pid == parent.pid ? parent.pid_namespace : pid_namespace();
+  std::ranges::copy(parent.allocator, process.allocator);
+  std::ranges::copy(parent.libc_version, process.libc_version);
+  process.stack_mode = parent.stack_mode;
+  process.stack_gap_bytes = parent.stack_gap_bytes;
+  format::HeapLedger& heap = process.heap;
+  process.inherited_bytes = heap.live_bytes = heap.peak_bytes =
+      std::max<int64_t>(0, inherited.balance.live_bytes);
+  process.inherited_slop_bytes = heap.slop_bytes = heap.slop_at_peak_bytes =
+      std::max<int64_t>(0, inherited.balance.slop_bytes);
+  heap.large_live_bytes = heap.max_large_live_bytes = inherited.large_bytes;
+  heap.peak_ns = start_ns;
+  return start_counting(start_ns, start_cpu_ns);
+}
+
+void prepare_fork() {
+  Thread* thread = current_thread();
+  if (thread == nullptr) return;
+  // The child must not inherit a descriptor that another thread has on loan.
+  begin_descriptor_change();
+  Work work(*thread);
+  // The report adds the child's growth to what the parent holds at this time.
+  if (!work.nested()) publish_balance(*thread, work.start_ns);
+  inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes)};
+}
+
+void finish_fork() {
+  end_descriptor_change();
+  inheritance.reset();
+}
+
+bool is_forking() {
+  return inheritance.has_value();
+}
+
+void enter_main() {
+  if (Thread* thread = current_thread(); thread != nullptr) {
+    const Work work(*thread);
+    mark_moment(trace::process->at_main);
+  }
+}
+
+void begin_exit() {
+  if (Thread* thread = own_thread(); thread != nullptr && load(trace::process->at_exit.time_ns) == 0) {
+    Work work(*thread);
+    mark_moment(trace::process->at_exit);
+    timeline::sample_if_higher(work, 0);
+  }
+}
+
+void finish(int status) {
+  if (Thread* thread = own_thread(); thread != nullptr) {
+    Work work(*thread);
+    timeline::sample_last(work);
+    trace::process->exit_status = status & 0xff;
+    store(trace::process->ending, format::Ending::exited);
+  }
+}
+
+}  // namespace libstat::image
