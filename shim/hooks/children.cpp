@@ -1,0 +1,207 @@
+// Starting children and waiting for them. libc's own fork reaches us through pthread_atfork.
+#include "shim/process/children.h"
+
+#include <alloca.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+
+#include "shim/hooks/next.h"
+#include "shim/process/environment.h"
+#include "shim/process/image.h"
+#include "shim/start.h"
+#include "shim/timeline/timeline.h"
+
+namespace libstat {
+namespace {
+
+using format::ChildEvent;
+using Strings = char* const*;
+
+template <class Launch>
+int with_run_variable(Strings variables, Launch launch) {
+  const size_t room = current_thread() == nullptr ? 0 : environment::room_for_child(variables);
+  return launch(room == 0
+                    ? variables
+                    : environment::for_child(variables, static_cast<char**>(alloca(room * sizeof(char*)))));
+}
+
+template <class Exec>
+int replace_image(Strings arguments, Strings variables, Exec exec) {
+  format::ChildRecord* record = children::note_exec(arguments);
+  const int result = with_run_variable(variables, exec);
+  children::withdraw(record);
+  return result;
+}
+
+// The execl family. The list goes on the stack, since a vfork child may not allocate.
+int exec_list(int (*exec)(const char*, Strings, Strings), const char* path, char* first, va_list rest,
+              bool has_variables) {
+  va_list counting;
+  va_copy(counting, rest);
+  size_t count = 1;
+  for (const char* argument = first; argument != nullptr; argument = va_arg(counting, char*)) count++;
+  va_end(counting);
+  auto* arguments = static_cast<char**>(alloca(count * sizeof(char*)));
+  arguments[0] = first;
+  for (size_t i = 1; i < count; i++) arguments[i] = va_arg(rest, char*);
+  return exec(path, arguments, has_variables ? va_arg(rest, Strings) : environ);
+}
+
+int spawn(Symbol symbol, pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
+          const posix_spawnattr_t* attributes, Strings arguments, Strings variables) {
+  const uint64_t start_ns = current_thread() == nullptr ? 0 : now_ns();
+  pid_t own_pid = 0;
+  if (pid == nullptr) pid = &own_pid;
+  const int error = with_run_variable(variables, [&](Strings passed) {
+    return reinterpret_cast<decltype(&posix_spawn)>(next_address(symbol))(pid, path, actions, attributes,
+                                                                          arguments, passed);
+  });
+  if (error == 0) children::note_start(ChildEvent::spawned, *pid, start_ns, arguments);
+  return error;
+}
+
+format::ChildRecord* note_shell(const char* command) {
+  if (command == nullptr || current_thread() == nullptr) return nullptr;
+  const char* const arguments[] = {"sh", "-c", command, nullptr};
+  return children::note_start(ChildEvent::shell, 0, now_ns(), arguments);
+}
+
+struct CloneRoutine {
+  int (*routine)(void*);
+  void* argument;
+};
+
+int run_cloned(void* state) {
+  // The parent's stack is copied with the rest of its memory.
+  const CloneRoutine cloned = *static_cast<CloneRoutine*>(state);
+  start_fork_child();
+  const int status = cloned.routine(cloned.argument);
+  image::finish(status);
+  return status;
+}
+
+}  // namespace
+
+LIBSTAT_HOOK(pid_t, _Fork, ()) {
+  return fork_with([] { return LIBSTAT_NEXT(_Fork)(); });
+}
+
+LIBSTAT_HOOK(int, clone,
+             (int (*routine)(void*), void* stack, int flags, void* argument, pid_t* parent_tid, void* tls,
+              pid_t* child_tid)) {
+  const auto real = LIBSTAT_NEXT(clone);
+  // A child that shares our memory is like a vfork's: it shows when it calls exec.
+  if ((flags & (CLONE_VM | CLONE_SETTLS)) != 0 || routine == nullptr)
+    return real(routine, stack, flags, argument, parent_tid, tls, child_tid);
+  CloneRoutine cloned{routine, argument};
+  return fork_with([&] { return real(run_cloned, stack, flags, &cloned, parent_tid, tls, child_tid); });
+}
+
+LIBSTAT_HOOK(int, execve, (const char* path, Strings arguments, Strings variables)) {
+  return replace_image(arguments, variables,
+                       [=](Strings passed) { return LIBSTAT_NEXT(execve)(path, arguments, passed); });
+}
+
+LIBSTAT_HOOK(int, execvpe, (const char* name, Strings arguments, Strings variables)) {
+  return replace_image(arguments, variables,
+                       [=](Strings passed) { return LIBSTAT_NEXT(execvpe)(name, arguments, passed); });
+}
+
+LIBSTAT_HOOK(int, fexecve, (int fd, Strings arguments, Strings variables)) {
+  return replace_image(arguments, variables,
+                       [=](Strings passed) { return LIBSTAT_NEXT(fexecve)(fd, arguments, passed); });
+}
+
+LIBSTAT_HOOK(int, execveat,
+             (int directory, const char* path, Strings arguments, Strings variables, int flags)) {
+  return replace_image(arguments, variables, [=](Strings passed) {
+    return LIBSTAT_NEXT(execveat)(directory, path, arguments, passed, flags);
+  });
+}
+
+LIBSTAT_HOOK(int, execv, (const char* path, Strings arguments)) {
+  return hook_execve(path, arguments, environ);
+}
+
+LIBSTAT_HOOK(int, execvp, (const char* name, Strings arguments)) {
+  return hook_execvpe(name, arguments, environ);
+}
+
+#define LIBSTAT_EXEC_LIST_HOOK(name, exec, has_variables)                 \
+  LIBSTAT_HOOK(int, name, (const char* path, char* first, ...)) {         \
+    va_list rest;                                                         \
+    va_start(rest, first);                                                \
+    const int result = exec_list(exec, path, first, rest, has_variables); \
+    va_end(rest);                                                         \
+    return result;                                                        \
+  }
+LIBSTAT_EXEC_LIST_HOOK(execl, hook_execve, false)
+LIBSTAT_EXEC_LIST_HOOK(execle, hook_execve, true)
+LIBSTAT_EXEC_LIST_HOOK(execlp, hook_execvpe, false)
+
+#define LIBSTAT_SPAWN_HOOK(name)                                                              \
+  LIBSTAT_HOOK(int, name,                                                                     \
+               (pid_t * pid, const char* path, const posix_spawn_file_actions_t* actions,     \
+                const posix_spawnattr_t* attributes, Strings arguments, Strings variables)) { \
+    return spawn(Symbol::name, pid, path, actions, attributes, arguments, variables);         \
+  }
+LIBSTAT_SPAWN_HOOK(posix_spawn)
+LIBSTAT_SPAWN_HOOK(posix_spawnp)
+
+LIBSTAT_HOOK(int, system, (const char* command)) {
+  timeline::before_idling();
+  format::ChildRecord* record = note_shell(command);
+  const int status = LIBSTAT_NEXT(system)(command);
+  if (status != -1) children::note_end(record, status, nullptr);
+  return status;
+}
+
+LIBSTAT_HOOK(FILE*, popen, (const char* command, const char* mode)) {
+  format::ChildRecord* record = note_shell(command);
+  FILE* pipe = LIBSTAT_NEXT(popen)(command, mode);
+  if (pipe == nullptr && record != nullptr) store(record->header.kind, format::RecordKind::unfinished);
+  return pipe;
+}
+
+LIBSTAT_HOOK(pid_t, wait4, (pid_t which, int* status, int options, rusage* usage)) {
+  int own_status = 0;
+  rusage own_usage;
+  if (status == nullptr) status = &own_status;
+  if (usage == nullptr) usage = &own_usage;
+  if ((options & WNOHANG) == 0) timeline::before_idling();
+  const pid_t pid = LIBSTAT_NEXT(wait4)(which, status, options, usage);
+  if (pid > 0) children::note_reaped(pid, *status, usage);
+  return pid;
+}
+
+LIBSTAT_HOOK(pid_t, wait, (int* status)) {
+  return hook_wait4(-1, status, 0, nullptr);
+}
+
+LIBSTAT_HOOK(pid_t, waitpid, (pid_t which, int* status, int options)) {
+  return hook_wait4(which, status, options, nullptr);
+}
+
+LIBSTAT_HOOK(pid_t, wait3, (int* status, int options, rusage* usage)) {
+  return hook_wait4(-1, status, options, usage);
+}
+
+LIBSTAT_HOOK(int, waitid, (idtype_t type, id_t which, siginfo_t* child, int options)) {
+  siginfo_t own_child{};
+  if (child == nullptr) child = &own_child;
+  if ((options & WNOHANG) == 0) timeline::before_idling();
+  const int result = LIBSTAT_NEXT(waitid)(type, which, child, options);
+  const bool has_ended = result == 0 && child->si_pid != 0 && (options & WNOWAIT) == 0;
+  if (has_ended && child->si_code == CLD_EXITED)
+    children::note_reaped(child->si_pid, W_EXITCODE(child->si_status, 0), nullptr);
+  if (has_ended && (child->si_code == CLD_KILLED || child->si_code == CLD_DUMPED))
+    children::note_reaped(child->si_pid, child->si_status, nullptr);
+  return result;
+}
+
+}  // namespace libstat

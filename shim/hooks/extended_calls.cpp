@@ -1,0 +1,166 @@
+#include "shim/hooks/extended_calls.h"
+
+#include <array>
+#include <tuple>
+#include <utility>
+
+#include "shim/hooks/allocation.h"
+#include "shim/hooks/extended_table.h"
+#include "shim/hooks/malloc.h"
+
+namespace libstat {
+namespace {
+
+using extended::kCalls;
+
+// Every argument of these calls is an integer or a pointer.
+using Function = void* (*)(size_t, size_t, size_t, size_t, size_t, size_t);
+using Arguments = std::array<size_t, 6>;
+
+Function reals[std::size(kCalls)];
+
+// For a call that may throw, or run a new-handler that allocates: it is made with nothing held, and its
+// block is counted unless malloc's hook has already done that.
+void* count_afterwards(void* address, size_t bytes) {
+  Thread* thread = current_thread();
+  if (thread == nullptr || address == nullptr || is_tracked(address)) return address;
+  if (local.inside == Inside::program) count_allocation(*thread, address, bytes, {});
+  note_nested_allocation(address);
+  return address;
+}
+
+void free_whole_heap(void* heap) {
+  using Visitor = bool (*)(const void*, const void*, void*, size_t, void*);
+  const auto visit = reinterpret_cast<bool (*)(void*, bool, Visitor, void*)>(
+      allocator.library.function("mi_heap_visit_blocks"));
+  if (visit == nullptr || heap == nullptr) return;
+  visit(
+      heap, true,
+      [](const void* /*heap*/, const void* /*area*/, void* slot, size_t slot_bytes, void* /*unused*/) {
+        // An aligned block starts some way into its slot.
+        for (size_t offset = 0; slot != nullptr && offset < slot_bytes; offset += 8) {
+          if (!is_tracked(static_cast<char*>(slot) + offset)) continue;
+          release(static_cast<char*>(slot) + offset, [](void* /*block*/) {});
+          break;
+        }
+        return true;
+      },
+      nullptr);
+}
+
+[[gnu::noinline]] void* call_extended(size_t index, const Arguments& arguments) {
+  const ExtendedCall& call = kCalls[index];
+  const auto real = [&] { return std::apply(reals[index], arguments); };
+  size_t bytes = call.size < 0 ? 0 : arguments[call.size];
+  if (call.count >= 0 && __builtin_mul_overflow(bytes, arguments[call.count], &bytes)) bytes = SIZE_MAX;
+  void* const block = call.block < 0 ? nullptr : reinterpret_cast<void*>(arguments[call.block]);
+  void* result = nullptr;
+  switch (call.shape) {
+    case Shape::allocate:
+      return allocate<false>(bytes, real);
+    case Shape::allocate_into:
+      allocate<false>(bytes, [&] {
+        result = real();
+        return static_cast<int>(address_of(result)) == 0 ? *reinterpret_cast<void**>(arguments[0]) : nullptr;
+      });
+      return result;
+    case Shape::copy_string:
+      result = real();
+      return result == nullptr || result == block
+                 ? result
+                 : count_afterwards(result, std::strlen(static_cast<char*>(result)) + 1);
+    case Shape::copy_wide_string:
+      result = real();
+      while (result != nullptr && static_cast<uint16_t*>(result)[bytes / 2] != 0) bytes += 2;
+      return count_afterwards(result, bytes + 2);
+    case Shape::resize:
+    case Shape::resize_or_free:
+      return resize_generally(block, bytes, bytes == 0 || call.shape == Shape::resize_or_free, real);
+    case Shape::resize_in_place:
+      resize_generally(block, bytes, false,
+                       [&] { return address_of(result = real()) < bytes ? nullptr : block; });
+      return result;
+    case Shape::destroy_heap:
+      free_whole_heap(reinterpret_cast<void*>(arguments[0]));
+      return real();
+    case Shape::aligned_new:
+      // The C++ runtime would round the size up before any hook saw it.
+      if (allocator.kind == AllocatorKind::chunks && std::has_single_bit(arguments[1]) &&
+          bytes <= PTRDIFF_MAX) {
+        const size_t alignment = std::max(arguments[1], sizeof(void*));
+        result = allocate<false>(bytes, [&] {
+          return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment,
+                                                   round_up(std::max<size_t>(bytes, 1), alignment));
+        });
+      }
+      return result != nullptr ? result : count_afterwards(real(), bytes);
+    default:
+      return count_afterwards(real(), bytes);
+  }
+}
+
+template <size_t kIndex>
+void* extended_hook(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f) {
+  return call_extended(kIndex, {a, b, c, d, e, f});
+}
+
+// The real one runs the new-handler and throws. std::nothrow is an empty tag, so any address will do for it.
+[[gnu::noinline]] void* new_after_failure(size_t index, size_t bytes) {
+  return call_extended(index, {bytes, address_of(reals)});
+}
+
+template <size_t kIndex>
+void* fast_new(size_t bytes) {
+  void* address = hook_malloc(bytes);
+  return address != nullptr ? address : new_after_failure(kIndex, bytes);
+}
+
+[[gnu::noinline]] void release_through(void* address, size_t second, size_t third, Function real) {
+  const auto call = [=](void* block) { real(address_of(block), second, third, 0, 0, 0); };
+  const Thread& thread = *local.thread;
+  CompactBlock block;
+  if (!find_sized(thread.sized_frees, address, block) || !try_release(thread, address, block, call))
+    release_beyond_window(address, call);
+}
+
+template <size_t kIndex>
+void fast_release(void* address, size_t second, size_t third) {
+  release_through(address, second, third, reals[kIndex]);
+}
+
+template <size_t kIndex>
+const void* hook_for() {
+  constexpr Shape kShape = kCalls[kIndex].shape;
+  if constexpr (kShape == Shape::as_malloc)
+    return reinterpret_cast<const void*>(hook_malloc);
+  else if constexpr (kShape == Shape::as_free)
+    return reinterpret_cast<const void*>(hook_free);
+  else if constexpr (kShape == Shape::plain_new) {
+    // An allocator that we do not know may check that new is paired with delete.
+    return allocator.kind == AllocatorKind::unknown ? reinterpret_cast<const void*>(extended_hook<kIndex>)
+                                                    : reinterpret_cast<const void*>(fast_new<kIndex>);
+  } else if constexpr (kShape == Shape::release)
+    return reinterpret_cast<const void*>(fast_release<kIndex>);
+  else
+    return reinterpret_cast<const void*>(extended_hook<kIndex>);
+}
+
+template <size_t... kIndices>
+const void* hook_at(size_t index, std::index_sequence<kIndices...> /*indices*/) {
+  const void* hook = nullptr;
+  static_cast<void>(((index == kIndices && (hook = hook_for<kIndices>()) != nullptr) || ...));
+  return hook;
+}
+
+}  // namespace
+
+std::span<const ExtendedCall> extended_calls() {
+  return kCalls;
+}
+
+const void* hook_extended_call(size_t index, void* real) {
+  reals[index] = reinterpret_cast<Function>(real);
+  return hook_at(index, std::make_index_sequence<std::size(kCalls)>());
+}
+
+}  // namespace libstat

@@ -1,0 +1,41 @@
+// The entry points that allocators have beside the malloc family. None is exported, so a program that
+// probes for one finds what it would find alone: redirect.cpp points the real symbols at their hooks.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace libstat {
+
+enum class Shape : uint8_t {
+  as_malloc,  // malloc or free under another name
+  as_free,
+  plain_new,  // operator new with no alignment: malloc, until that fails
+  aligned_new,
+  allocate,
+  allocate_into,  // as posix_memalign
+  copy_string,
+  copy_wide_string,
+  resize,
+  resize_or_free,   // frees the block when it fails
+  resize_in_place,  // returns the usable size, which is short of the request if it failed
+  release,
+  destroy_heap,  // frees every block of a mimalloc heap
+};
+
+struct ExtendedCall {
+  char name[40];
+  Shape shape;
+  // Which arguments hold what; -1 if none does.
+  int8_t size = -1, count = -1, block = -1;
+};
+
+// The C++ runtime builds every other form of new on these two, and deletes with free.
+inline constexpr size_t kRuntimeNewCount = 2;
+
+std::span<const ExtendedCall> extended_calls();
+
+// Remembers the real function, and returns the hook that stands for it.
+const void* hook_extended_call(size_t index, void* real);
+
+}  // namespace libstat

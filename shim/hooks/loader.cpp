@@ -1,0 +1,38 @@
+// dlopen searches from the object that calls it, so these hooks must end in a tail call.
+#include <dlfcn.h>
+
+#include "shim/hooks/next.h"
+#include "shim/hooks/redirect.h"
+#include "shim/platform/lock.h"
+#include "shim/stacks/frames.h"
+
+namespace libstat {
+namespace {
+
+[[gnu::noinline]] void prepare_to_load(int flags, bool new_namespace) {
+  if (((flags & RTLD_DEEPBIND) == 0 && !new_namespace) || current_thread() == nullptr) return;
+  static constinit Lock patching_lock;
+  const Holding holding(patching_lock);
+  if (new_namespace || !holding || !redirect_libc_malloc()) trace::set_flag(format::kHeapBypassed);
+}
+
+}  // namespace
+
+LIBSTAT_HOOK(void*, dlopen, (const char* path, int flags)) {
+  prepare_to_load(flags, false);
+  return LIBSTAT_NEXT(dlopen)(path, flags);
+}
+
+LIBSTAT_HOOK(void*, dlmopen, (Lmid_t name_space, const char* path, int flags)) {
+  prepare_to_load(flags, name_space != LM_ID_BASE);
+  return LIBSTAT_NEXT(dlmopen)(name_space, path, flags);
+}
+
+LIBSTAT_HOOK(int, dlclose, (void* handle)) {
+  begin_unloading();
+  const int result = LIBSTAT_NEXT(dlclose)(handle);
+  end_unloading();
+  return result;
+}
+
+}  // namespace libstat

@@ -1,0 +1,105 @@
+#include "shim/hooks/malloc.h"
+
+#include "shim/hooks/allocation.h"
+
+namespace libstat {
+namespace {
+
+[[gnu::noinline]] void* reallocate_generally(void* address, size_t bytes) {
+  Thread* thread = address == nullptr ? nullptr : current_thread();
+  if (thread != nullptr && allocator.kind == AllocatorKind::chunks) {
+    side_table::aim(thread->chunk_frees, address_of(address) >> chunk::kCellShift, false);
+  }
+  return resize_generally(address, bytes, bytes == 0,
+                          [=] { return LIBSTAT_KNOWN_NEXT(realloc)(address, bytes); });
+}
+
+[[gnu::noinline]] void* reallocate(void* old_address, size_t bytes) {
+  const Thread& thread = *local.thread;
+  CompactBlock old;
+  if (bytes >= local.gates.chunk_bytes || bytes == 0 || !find_chunk(thread.chunk_frees, old_address, old))
+      [[unlikely]] {
+    return reallocate_generally(old_address, bytes);
+  }
+  format::HeapCounters& counters = thread.record->heap;
+  const int64_t growth_bytes = static_cast<int64_t>(bytes) - old.requested_bytes;
+  if (counters.balance.room - growth_bytes > thread.allowance_bytes) [[unlikely]]
+    return reallocate_generally(old_address, bytes);
+  old.retire();
+  void* address = LIBSTAT_KNOWN_NEXT(realloc)(old_address, bytes);
+  if (address == nullptr) [[unlikely]] {
+    *old.cell = static_cast<int8_t>(old.slop_bytes + kSlopBias);
+    return nullptr;
+  }
+  counters.slop_bytes -= old.slop_bytes;
+  count_chunk(address, bytes, growth_bytes);
+  count_resize(counters, address != old_address, old.requested_bytes, bytes);
+  return address;
+}
+
+size_t product_or_max(size_t count, size_t each_bytes) {
+  size_t bytes = 0;
+  return __builtin_mul_overflow(count, each_bytes, &bytes) ? SIZE_MAX : bytes;
+}
+
+}  // namespace
+
+void* hook_malloc(size_t bytes) {
+  return allocate<true>(bytes, [=] { return LIBSTAT_KNOWN_NEXT(malloc)(bytes); });
+}
+
+void hook_free(void* address) {
+  release(address, [](void* block) { LIBSTAT_KNOWN_NEXT(free)(block); });
+}
+
+void* hook_calloc(size_t count, size_t each_bytes) {
+  return allocate<true>(product_or_max(count, each_bytes),
+                        [=] { return LIBSTAT_KNOWN_NEXT(calloc)(count, each_bytes); });
+}
+
+void* hook_realloc(void* address, size_t bytes) {
+  // Some interpreters allocate everything this way.
+  if (address == nullptr && allocator.kind != AllocatorKind::unknown) return hook_malloc(bytes);
+  return reallocate(address, bytes);
+}
+
+void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
+  const size_t bytes = product_or_max(count, each_bytes);
+  // glibc's calls realloc by its public name, which counts the call, or reaches the program's own realloc.
+  if (current_thread() == nullptr || allocator.library.symbol("reallocarray") == nullptr ||
+      allocator.kind == AllocatorKind::chunks) {
+    return LIBSTAT_KNOWN_NEXT(reallocarray)(address, count, each_bytes);
+  }
+  return resize_generally(address, bytes, bytes == 0,
+                          [=] { return LIBSTAT_KNOWN_NEXT(reallocarray)(address, count, each_bytes); });
+}
+
+int hook_posix_memalign(void** result, size_t alignment, size_t bytes) {
+  int error = 0;
+  allocate<false>(bytes, [&] {
+    error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
+    return error == 0 ? *result : nullptr;
+  });
+  return error;
+}
+
+void* hook_aligned_alloc(size_t alignment, size_t bytes) {
+  return allocate<false>(bytes, [=] { return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment, bytes); });
+}
+
+void* hook_memalign(size_t alignment, size_t bytes) {
+  return allocate<false>(bytes, [=] { return LIBSTAT_KNOWN_NEXT(memalign)(alignment, bytes); });
+}
+
+void* hook_valloc(size_t bytes) {
+  return allocate<false>(bytes, [=] { return LIBSTAT_KNOWN_NEXT(valloc)(bytes); });
+}
+
+void* hook_pvalloc(size_t bytes) {
+  // jemalloc has none. The block is then glibc's, and jemalloc would crash if asked its size.
+  if (current_thread() == nullptr || allocator.library.symbol("pvalloc") == nullptr)
+    return LIBSTAT_KNOWN_NEXT(pvalloc)(bytes);
+  return allocate<false>(bytes, [=] { return LIBSTAT_KNOWN_NEXT(pvalloc)(bytes); });
+}
+
+}  // namespace libstat

@@ -1,0 +1,25 @@
+#include "shim/hooks/next.h"
+
+#include "shim/platform/atomic.h"
+#include "shim/platform/elf.h"
+
+namespace libstat {
+
+const char* name_of(Symbol symbol) {
+  // Not pointers, which the loader would have to relocate in every process.
+  static constexpr char kNames[][28] = {
+#define LIBSTAT_QUOTE(name) #name,
+      LIBSTAT_HOOKS(LIBSTAT_QUOTE)
+#undef LIBSTAT_QUOTE
+  };
+  return kNames[static_cast<size_t>(symbol)];
+}
+
+void* find_next_address(Symbol symbol) {
+  const char* name = name_of(symbol);
+  void* address = definer_of(name, LoadedObject::shim().next()).function(name);
+  store(known_next_address(symbol), address);
+  return address;
+}
+
+}  // namespace libstat

@@ -1,0 +1,46 @@
+// Defining a hook, and reaching the function that it stands in front of.
+#pragma once
+
+#include <cstddef>
+
+#include "shim/hooks/list.h"
+
+namespace libstat {
+
+enum class Symbol : size_t {
+#define LIBSTAT_ENUMERATE(name) name,
+  LIBSTAT_HOOKS(LIBSTAT_ENUMERATE)
+#undef LIBSTAT_ENUMERATE
+      count
+};
+
+const char* name_of(Symbol symbol);
+
+// Filled in on first use. The malloc family's are all known before any gate opens.
+inline void* next_addresses[static_cast<size_t>(Symbol::count)];
+
+void* find_next_address(Symbol symbol);
+
+inline void*& known_next_address(Symbol symbol) {
+  return next_addresses[static_cast<size_t>(symbol)];
+}
+
+inline void* next_address(Symbol symbol) {
+  void* known = known_next_address(symbol);
+  return known != nullptr ? known : find_next_address(symbol);
+}
+
+}  // namespace libstat
+
+// The C++ name is hook_NAME, which keeps it clear of libc's declaration and of the compiler's built-ins.
+#define LIBSTAT_DECLARE_HOOK(Result, name, parameters) \
+  [[gnu::visibility("default")]] Result hook_##name parameters asm(#name)
+#define LIBSTAT_HOOK(Result, name, parameters)    \
+  LIBSTAT_DECLARE_HOOK(Result, name, parameters); \
+  Result hook_##name parameters
+
+#define LIBSTAT_NEXT(name) reinterpret_cast<decltype(&hook_##name)>(next_address(Symbol::name))
+#define LIBSTAT_KNOWN_NEXT(name) reinterpret_cast<decltype(&hook_##name)>(known_next_address(Symbol::name))
+
+// For a hook that passes integers and pointers on without looking at them.
+#define LIBSTAT_ANY_PARAMETERS (long a, long b, long c, long d, long e, long f)

@@ -1,0 +1,68 @@
+// The start of main, and the ways out of a program.
+#include <csignal>
+
+#include "shim/hooks/next.h"
+#include "shim/process/image.h"
+#include "shim/timeline/timeline.h"
+
+namespace libstat {
+namespace {
+
+using Main = int (*)(int, char**, char**);
+Main program_main;
+
+int run_main(int count, char** arguments, char** variables) {
+  image::enter_main();
+  const int status = program_main(count, arguments, variables);
+  image::begin_exit();
+  return status;
+}
+
+// Nobody may be watching, and then this is the last that is known of its clocks and RSS.
+void before_signalling_self(int signal) {
+  Thread* thread = current_thread();
+  if (thread == nullptr || (signal != SIGABRT && signal != SIGKILL && signal != SIGTERM && signal != SIGSEGV))
+    return;
+  Work work(*thread);
+  timeline::sample_last(work);
+}
+
+}  // namespace
+
+LIBSTAT_HOOK(int, __libc_start_main,
+             (Main main, int count, char** arguments, void* init, void* fini, void* loader_fini,
+              void* stack_end)) {
+  program_main = main;
+  return LIBSTAT_NEXT(__libc_start_main)(run_main, count, arguments, init, fini, loader_fini, stack_end);
+}
+
+LIBSTAT_HOOK(void, exit, (int status)) {
+  image::begin_exit();
+  LIBSTAT_NEXT(exit)(status);
+}
+
+LIBSTAT_HOOK(void, _exit, (int status)) {
+  image::finish(status);
+  LIBSTAT_NEXT(_exit)(status);
+}
+
+LIBSTAT_HOOK(void, _Exit, (int status)) {
+  hook__exit(status);
+}
+
+LIBSTAT_HOOK(void, abort, ()) {
+  before_signalling_self(SIGABRT);
+  LIBSTAT_NEXT(abort)();
+}
+
+LIBSTAT_HOOK(int, raise, (int signal)) {
+  before_signalling_self(signal);
+  return LIBSTAT_NEXT(raise)(signal);
+}
+
+LIBSTAT_HOOK(int, kill, (pid_t pid, int signal)) {
+  if (current_thread() != nullptr && pid == trace::process->pid) before_signalling_self(signal);
+  return LIBSTAT_NEXT(kill)(pid, signal);
+}
+
+}  // namespace libstat

@@ -1,0 +1,105 @@
+#include "shim/process/threads.h"
+
+#include <pthread.h>
+#include <threads.h>
+
+#include <cstring>
+
+#include "shim/hooks/next.h"
+#include "shim/platform/descriptors.h"
+#include "shim/timeline/timeline.h"
+
+namespace libstat {
+namespace {
+
+using Routine = void* (*)(void*);
+
+// Ends in a tail call, so that the thread's stack holds no frame of ours.
+void* run_thread(void* state) {
+  auto& thread = *static_cast<Thread*>(state);
+  threads::enter(thread);
+  return thread.routine(thread.argument);
+}
+
+size_t stack_bytes_of(const pthread_attr_t* attributes) {
+  pthread_attr_t defaults;
+  if (attributes == nullptr) pthread_attr_init(&defaults);
+  size_t bytes = 0;
+  pthread_attr_getstacksize(attributes == nullptr ? &defaults : attributes, &bytes);
+  return bytes;
+}
+
+// `create` returns 0 on success.
+template <class Create>
+int create_thread(const pthread_attr_t* attributes, Routine routine, void* argument, Create create) {
+  Thread* creator = current_thread();
+  if (creator == nullptr) return create(routine, argument);
+  const threads::Reservation reservation = threads::reserve(*creator);
+  if (reservation.thread != nullptr) {
+    reservation.thread->routine = routine;
+    reservation.thread->argument = argument;
+    reservation.thread->stack_bytes = stack_bytes_of(attributes);
+  }
+  const int error =
+      reservation.thread != nullptr ? create(run_thread, reservation.thread) : create(routine, argument);
+  threads::settle(reservation, error == 0);
+  return error;
+}
+
+long change_descriptors(Symbol symbol, long a, long b, long c) {
+  const auto real = reinterpret_cast<long (*)(long, long, long)>(next_address(symbol));
+  if (__libc_single_threaded != 0 || local.inside == Inside::shim || current_thread() == nullptr)
+    return real(a, b, c);
+  begin_descriptor_change();
+  // Other threads hold back from sampling while this one closes descriptors.
+  if (timeline::may_be_due()) {
+    Work work(*local.thread);
+    timeline::sample_if_due(work);
+  }
+  const long result = real(a, b, c);
+  end_descriptor_change();
+  return result;
+}
+
+}  // namespace
+
+LIBSTAT_HOOK(int, pthread_create,
+             (pthread_t * id, const pthread_attr_t* attributes, Routine routine, void* argument)) {
+  return create_thread(attributes, routine, argument, [&](Routine start, void* state) {
+    return LIBSTAT_NEXT(pthread_create)(id, attributes, start, state);
+  });
+}
+
+// The routine returns an int, which passes through a pointer's register unchanged.
+LIBSTAT_HOOK(int, thrd_create, (thrd_t * id, Routine routine, void* argument)) {
+  static_assert(thrd_success == 0);
+  return create_thread(nullptr, routine, argument, [&](Routine start, void* state) {
+    return LIBSTAT_NEXT(thrd_create)(id, start, state);
+  });
+}
+
+// The name is read again at each sample, but the process may be killed before the next.
+LIBSTAT_HOOK(int, pthread_setname_np, (pthread_t id, const char* name)) {
+  const int error = LIBSTAT_NEXT(pthread_setname_np)(id, name);
+  if (error != 0 || current_thread() == nullptr) return error;
+  for (const Thread* thread = load(all_threads); thread != nullptr; thread = thread->next) {
+    if (load(thread->id) == id && thread->record->end_ns == 0)
+      std::strncpy(thread->record->name, name, sizeof thread->record->name - 1);
+  }
+  return 0;
+}
+
+#define LIBSTAT_IDLING_HOOK(name)                    \
+  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
+    timeline::before_idling();                       \
+    return LIBSTAT_NEXT(name)(a, b, c, d, e, f);     \
+  }
+LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
+
+#define LIBSTAT_DESCRIPTOR_HOOK(name)                  \
+  LIBSTAT_HOOK(long, name, (long a, long b, long c)) { \
+    return change_descriptors(Symbol::name, a, b, c);  \
+  }
+LIBSTAT_DESCRIPTOR_CALLS(LIBSTAT_DESCRIPTOR_HOOK)
+
+}  // namespace libstat

@@ -1,0 +1,21 @@
+SHIM_SOURCES := $(sort $(shell find shim -name '*.cpp'))
+SHIM_OBJECTS := $(SHIM_SOURCES:%.cpp=$(BUILD)/%.o)
+SHIM_VERSION_SCRIPT := $(wildcard shim/platform/$(firstword $(subst -, ,$(shell $(CXX) -dumpmachine))).map)
+
+# These follow CXXFLAGS because the shim is wrong without them: some hooks must end in tail calls, and
+# exceptions and cancellation unwind through the others.
+SHIM_FLAGS := -O2 -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-exceptions -fno-rtti \
+	-fasynchronous-unwind-tables -fno-threadsafe-statics -fno-stack-protector -fomit-frame-pointer \
+	-fcf-protection=none -fno-lto -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -ffunction-sections -fdata-sections
+# No libstdc++, whose start-up would show in a C program's figures. GCC's unwinder is a private copy.
+SHIM_LDFLAGS := -shared -nodefaultlibs -Wl,-soname,libstat.so,-z,now,-z,defs,-z,nodelete,-Bsymbolic \
+	-Wl,--gc-sections,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE $(SHIM_VERSION_SCRIPT:%=-Wl,--version-script=%)
+
+$(BUILD)/shim/%.o: shim/%.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(COMMON) $(CPPFLAGS) $(CXXFLAGS) $(SHIM_FLAGS) -c $< -o $@
+
+$(BUILD)/libstat.so: $(SHIM_OBJECTS) $(SHIM_VERSION_SCRIPT)
+	$(CXX) $(LDFLAGS) $(SHIM_LDFLAGS) $(SHIM_OBJECTS) -lgcc_eh -lgcc -lc -o $@
+
+-include $(SHIM_OBJECTS:.o=.d)

@@ -1,0 +1,96 @@
+// Bringing the shim up. Another library's constructor may allocate before ours has run, so whichever hook
+// is called first does this.
+#include "shim/start.h"
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "shim/hooks/next.h"
+#include "shim/hooks/redirect.h"
+#include "shim/platform/elf.h"
+#include "shim/platform/pages.h"
+#include "shim/process/environment.h"
+#include "shim/process/image.h"
+#include "shim/process/threads.h"
+#include "shim/stacks/libunwind.h"
+#include "shim/trace/thread.h"
+
+namespace libstat {
+namespace {
+
+enum class State : uint32_t { cold, starting, recording, off };
+State state;
+
+bool start_loaded() {
+  const LoadedObject libc = definer_of("gnu_get_libc_version", LoadedObject::shim().next());
+  clocks.read = reinterpret_cast<decltype(clocks.read)>(libc.function("clock_gettime"));
+  const bool wanted =
+      getauxval(AT_SECURE) == 0 && LoadedObject::executable().symbol("libstat_do_not_record") == nullptr;
+  const uint32_t flags = find_allocator();
+  const auto libc_version = reinterpret_cast<const char* (*)()>(libc.function("gnu_get_libc_version"));
+  if (!wanted || !image::start_loaded(flags, libc_version())) return false;
+  const uint64_t start_ns = now_ns();
+  redirect_to_hooks();
+  local.thread->profiler_ns += std::min(now_ns() - start_ns, kMillisecond);
+  return true;
+}
+
+void settle_state(bool recording) {
+  if (!recording) {
+    trace::process = nullptr;
+    local.thread = &unattached_thread;
+  }
+  store(state, recording ? State::recording : State::off);
+}
+
+// What cannot be done from inside malloc, or before libc is ready.
+[[gnu::constructor]] void finish_starting() {
+  Thread* thread = current_thread();
+  if (thread == nullptr) return;
+  const int saved_errno = errno;
+  const Work work(*thread);
+  environment::export_run();
+  pthread_atfork(image::prepare_fork, image::finish_fork, start_fork_child);
+  // Registered before the program's handlers and the loader's, so it runs after them all.
+  on_exit([](int status, void* /*unused*/) { image::finish(status); }, nullptr);
+  const format::StackMode mode = trace::process->stack_mode;
+  if ((mode == format::StackMode::all || mode == format::StackMode::gap) &&
+      !libunwind::load(reinterpret_cast<void* (*)(const char*, int)>(next_address(Symbol::dlopen)))) {
+    trace::set_flag(format::kSlowUnwinder);
+  }
+  errno = saved_errno;
+}
+
+// For an exit that libc calls itself, as err() does, and that no hook sees.
+[[gnu::destructor]] void notice_exit() {
+  image::begin_exit();
+}
+
+}  // namespace
+
+Thread* attach_thread() {
+  const State seen = load(state);
+  if (seen == State::off || seen == State::starting || local.inside == Inside::shim) return nullptr;
+  const InsideScope inside(Inside::shim);
+  if (seen == State::cold) {
+    if (replace(state, State::cold, State::starting)) settle_state(start_loaded());
+  } else if (threads::were_wiped()) {
+    local.thread = &unattached_thread;
+    settle_state(image::start_forked());
+  } else if (!std::exchange(local.was_adopted, true)) {
+    threads::adopt();
+  }
+  return local.thread->record != nullptr ? local.thread : nullptr;
+}
+
+void start_fork_child() {
+  if (load(state) != State::recording) return;
+  // Another library's fork handler may have allocated, and so started this image already.
+  if (!image::is_forking()) return;
+  threads::wipe();
+  attach_thread();
+}
+
+}  // namespace libstat
