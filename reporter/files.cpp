@@ -14,8 +14,6 @@
 namespace libstat {
 namespace {
 
-constexpr size_t kMaxInputBytes = size_t{4} << 30;
-
 struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };

@@ -6,10 +6,12 @@
 
 namespace libstat {
 
+inline constexpr size_t kMaxInputBytes = size_t{4} << 30;
+
 // Throws "PATH: <what errno says>".
 [[noreturn]] void throw_system_error(const std::string& path);
 
-// Pipes are read to their end. Input over 4 GiB is refused.
+// Pipes are read to their end. Input over kMaxInputBytes is refused.
 std::string read_file(const std::string& path);
 
 // Whether `path` is a regular file that starts as a trace does.

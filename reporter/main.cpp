@@ -5,6 +5,8 @@
 
 #include "reporter/commands/command_line.h"
 #include "reporter/commands/sites.h"
+#include "reporter/commands/symbol_options.h"
+#include "reporter/commands/tables.h"
 #include "reporter/files.h"
 #include "reporter/render/json.h"
 #include "reporter/render/summary.h"
@@ -33,6 +35,39 @@ void add_summary(CommandLine& line) {
   };
 }
 
+void add_table_command(CommandLine& line, TableKind kind, const std::string& name,
+                       const std::string& description, const std::string& example) {
+  const auto options = std::make_shared<TableOptions>();
+  options->kind = kind;
+  const std::string call = "  statreport " + name;
+  CLI::App& command =
+      line.add(name, description, call + " trace.bin\n" + call + " " + example + " trace.bin", [options] {
+        print_table(*options);
+        return 0;
+      });
+  command.add_option("TRACE", options->trace, "The trace to read")->required();
+  command.add_flag("--json", options->json, "The same as JSON, with nothing left out");
+  add_selection_options(command, options->selection);
+  if (kind != TableKind::locks && kind != TableKind::memory) return;
+  command
+      .add_option("-n,--limit", options->limit, "Rows to show, or 0 for all (default: 10; with --json, all)")
+      ->type_name("COUNT")
+      ->check(CLI::Range(0, INT32_MAX).description(""));
+  add_symbol_options(command, options->symbols);
+}
+
+void add_table_commands(CommandLine& line) {
+  using enum TableKind;
+  add_table_command(line, processes, "processes", "The process tree, with each one's memory, time and ending",
+                    "--json");
+  add_table_command(line, threads, "threads", "Each thread's CPU time, waits and allocations", "--pid 4121");
+  add_table_command(line, locks, "locks", "The contended locks, longest wait first, and then idle waits",
+                    "--limit 3");
+  add_table_command(line, memory, "memory", "Where RSS went, and the code that mapped memory", "--process 2");
+  add_table_command(line, sizes, "sizes", "Allocations by size", "--json");
+  add_table_command(line, timeline, "timeline", "The heap and RSS over time", "--json");
+}
+
 int run_command_line(int argc, char** argv) {
   CommandLine line;
   line.app.name("statreport");
@@ -46,6 +81,7 @@ int run_command_line(int argc, char** argv) {
       "  statreport trace.bin              Summarise a trace, finished or not\n"
       "  statreport sites --help           Describe a command");
   add_summary(line);
+  add_table_commands(line);
   add_site_commands(line);
   try {
     line.app.parse(argc, argv);
@@ -62,6 +98,10 @@ int fail(const std::string& message) {
 
 }  // namespace
 }  // namespace libstat
+
+// The shim stays out of a program that exports this, so statreport never pushes aside the trace it is to
+// read.
+extern "C" const char libstat_do_not_record = 1;
 
 int main(int argc, char** argv) {
   try {

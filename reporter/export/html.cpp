@@ -7,6 +7,7 @@
 #include "reporter/export/flame.h"
 #include "reporter/export/page_tables.h"
 #include "reporter/export/rss_parts.h"
+#include "reporter/model/derived.h"
 #include "reporter/render/labels.h"
 #include "reporter/render/sites.h"
 #include "reporter/render/summary.h"

@@ -2,6 +2,7 @@
 
 #include "reporter/export/export.h"
 #include "reporter/export/rss_parts.h"
+#include "reporter/model/derived.h"
 #include "reporter/render/labels.h"
 #include "reporter/render/sites.h"
 #include "reporter/text/strings.h"

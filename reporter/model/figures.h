@@ -93,6 +93,7 @@ enum class Combine { sum, max, recomputed };
   LIBSTAT_SYNC_FIGURES(X, futex, "futexes, through syscall()") \
   X(lock_count, "sync.lock_count", count, sum, "Acquisitions of mutexes, read-write locks and spin locks") \
   X(lock_contended_count, "sync.lock_contended_count", count, sum, "Those whose first try failed") \
+  X(lock_contended_share, "sync.lock_contended_share", ratio, recomputed, "The share of them whose first try failed") \
   X(lock_wait_seconds, "sync.lock_wait_seconds", seconds, sum, "Time that threads waited for those locks") \
   X(spin_count, "sync.spin_count", count, sum, "Failed tries of any kind") \
   X(yield_count, "sync.yield_count", count, sum, "Calls of sched_yield")

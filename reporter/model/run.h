@@ -19,6 +19,12 @@ struct Note {
   std::vector<std::string> partial;
 };
 
+// What the figures clearly show, and what to try next.
+struct Finding {
+  std::string code;
+  std::string message;
+};
+
 // The parts of RSS at one moment. `other` is what they leave.
 struct MemoryPoint {
   double seconds = 0;
@@ -52,6 +58,8 @@ struct SizeClass {
 struct Account {
   Figures figures;
   std::vector<Note> notes;
+  std::optional<Finding> verdict;  // what holds the program back
+  std::optional<Finding> advice;   // why RSS is far above the heap
   std::vector<TimelinePoint> timeline;
   std::vector<SizeClass> sizes;  // those in use, smallest first
 };
@@ -81,6 +89,8 @@ struct Process : Account {
   std::optional<std::string> allocator;
   std::string libc_version;
   bool observed = true;
+  bool forked = false;  // it began as a copy of its parent
+  uint64_t inherited_slop_bytes = 0;
   double start_seconds = 0;
   double last_seen_seconds = 0;
   End end;

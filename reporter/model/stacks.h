@@ -38,6 +38,7 @@ struct HeapSite {
   uint64_t sample_count = 0;
   Estimate allocated_bytes{}, allocation_count{}, live_at_peak_bytes{}, live_at_end_bytes{};
   Estimate slop_bytes{}, short_lived_count{};
+  Estimate live_at_end_count{};
 };
 
 struct MappingSite {
@@ -58,6 +59,7 @@ struct Lock {
   uint64_t wait_count = 0;
   double wait_seconds = 0;
   double max_wait_seconds = 0;
+  bool contended = false;  // threads competed for it, as opposed to waiting for work
 };
 
 // Every index in here has been checked.

@@ -12,6 +12,12 @@ using Json = nlohmann::ordered_json;
 
 inline constexpr int kJsonSchema = 1;
 
+// `J` only delays the need for Json's definition.
+template <class T, class J = Json>
+J or_null(const std::optional<T>& value) {
+  return value ? J(*value) : J();
+}
+
 // Null if it was not observed; an integer for bytes and counts.
 Json figure_json(Unit unit, const std::optional<Number>& value);
 
@@ -21,13 +27,22 @@ Json figures_json(const Figures& figures);
 // Each is {"code", "message", "partial"}.
 Json notes_json(const std::vector<Note>& notes);
 
-// FIGURES: the figures and "notes".
+// {"code", "message"}, or null.
+Json finding_json(const std::optional<Finding>& finding);
+
+// FIGURES: the figures, "notes", "verdict" and "advice".
 Json account_json(const Account& account);
+
+// On one line, with invalid UTF-8 replaced.
+std::string json_line(const Json& json);
 
 // Indented, with invalid UTF-8 replaced and a final newline.
 std::string json_text(const Json& json);
 
 // The whole of `statreport --json`.
 std::string render_json(const Run& run);
+
+std::string render_processes_json(const Run& run);
+std::string render_threads_json(const Run& run);
 
 }  // namespace libstat

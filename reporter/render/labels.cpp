@@ -53,15 +53,6 @@ std::string size_class_text(const SizeClass& size_class) {
                                                       : from + " - " + with_commas(*size_class.max_bytes);
 }
 
-Number other_bytes(const MemoryPoint& point) {
-  Number rest = point.rss_bytes;
-  for (const auto& part : {point.live_bytes, point.slop_bytes, point.retained_bytes, point.mapped_bytes,
-                           point.file_bytes, point.profiler_bytes}) {
-    rest -= part.value_or(0);
-  }
-  return rest;
-}
-
 std::vector<TreeRow> process_tree(const Run& run) {
   // Only a process that started earlier can be above another, so a damaged trace cannot make a cycle.
   std::unordered_map<uint32_t, std::vector<const Process*>> below;

@@ -21,9 +21,6 @@ std::string lock_name(const Stacks& stacks, const Lock& lock, Symbolizer& symbol
 // "0", "16 - 31", "8,589,934,592 and more".
 std::string size_class_text(const SizeClass& size_class);
 
-// What the known parts leave of RSS; may be negative.
-Number other_bytes(const MemoryPoint& point);
-
 struct TreeRow {
   const Process* process;
   size_t depth;

@@ -68,7 +68,6 @@ std::vector<Note> notes_with_symbols(const Run& run, const SiteRanking& ranking,
 }
 
 Json frame_json(const Frame& frame) {
-  const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
   return {{"function", frame_name(frame)},
           {"file", or_null(frame.file)},
           {"line", or_null(frame.line)},
@@ -98,10 +97,6 @@ std::string open_object(const Json& object) {
 }
 
 }  // namespace
-
-std::string json_line(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 Json stack_json(const Stack& stack) {
   Json frames = Json::array();

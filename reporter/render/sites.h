@@ -12,9 +12,6 @@ struct SitesView {
   size_t caller_count = 2;      // shown below each site, as text
 };
 
-// On one line, with invalid UTF-8 replaced.
-std::string json_line(const Json& json);
-
 // An array of {"function", "file", "line", "module", "inlined"}. An unknown function is "module+offset".
 Json stack_json(const Stack& stack);
 

@@ -1,0 +1,138 @@
+#include "reporter/model/load.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "reporter/error.h"
+#include "reporter/model/combine.h"
+#include "reporter/model/derived.h"
+#include "reporter/model/describe.h"
+#include "reporter/model/findings.h"
+#include "reporter/model/notes.h"
+#include "reporter/read/trace_file.h"
+
+namespace libstat {
+namespace {
+
+using enum Figure;
+
+// What is known from outside, even of a process that was not recorded.
+void describe_from_outside(const Lifetime& lifetime, Process& process) {
+  Figures& figures = process.figures;
+  const KernelCounts kernel = lifetime.at_end.since(lifetime.at_start);
+  if (process.observed || lifetime.end.kind != EndKind::unknown) {
+    figures[total_wall_seconds] = ns_to_seconds(lifetime.end_ns - lifetime.start_ns);
+  }
+  figures[total_cpu_seconds] = ns_to_seconds(kernel.cpu_ns);
+  figures[system_seconds] = ns_to_seconds(kernel.system_ns);
+  if (kernel.system_ns) figures[user_seconds] = ns_to_seconds(excess(kernel.cpu_ns, kernel.system_ns));
+  figures[page_faults] = kernel.page_faults;
+  figures[context_switches] = kernel.context_switches;
+  figures[cpu_migrations] = kernel.cpu_migrations;
+  figures[max_rss_bytes] = figures[largest_process_rss_bytes] = lifetime.max_rss_bytes;
+}
+
+void describe_process(const Descent& entry, const Lifetime& lifetime, uint64_t run_start_ns,
+                      Process& process) {
+  static const Image no_records;
+  const Evidence evidence{entry.image != nullptr ? *entry.image : no_records, lifetime, run_start_ns};
+  if (entry.identity.pid != 0) process.pid = entry.identity.pid;
+  process.command = *entry.command;
+  process.observed = entry.image != nullptr;
+  process.forked = entry.is_fork();
+  process.start_seconds = evidence.seconds_at(lifetime.start_ns);
+  process.last_seen_seconds = evidence.seconds_at(lifetime.end_ns);
+  process.end = lifetime.end;
+  describe_from_outside(lifetime, process);
+  if (process.observed) {
+    if (entry.image->process.allocator[0] != '\0')
+      process.allocator = field_text(entry.image->process.allocator);
+    process.libc_version = field_text(entry.image->process.libc_version);
+    describe_heap(evidence, process);
+    describe_threads(evidence, process);
+    describe_phases(evidence, process);
+    describe_stacks(evidence, process);
+    derive_ratios(process.figures);
+  } else {
+    process.figures[mutator_cpu_seconds] = process.figures[total_cpu_seconds];
+    process.figures[mutator_wall_seconds] = process.figures[total_wall_seconds];
+  }
+  describe_timeline(evidence, process);
+  process.notes = process_notes(process, entry.image);
+  judge(process, {&process, 1});
+}
+
+// Ids follow start order, and do not depend on the selection.
+std::vector<Process> describe_processes(const std::vector<Descent>& lineage,
+                                        const std::vector<Lifetime>& lifetimes, uint64_t run_start_ns,
+                                        const Selection& selection) {
+  std::vector<size_t> order(lineage.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return lifetimes[a].start_ns < lifetimes[b].start_ns; });
+  std::vector<uint32_t> ids(order.size());
+  for (size_t rank = 0; rank < order.size(); rank++) ids[order[rank]] = static_cast<uint32_t>(rank + 1);
+  std::erase_if(order, [&](size_t i) {
+    return (selection.pid && lineage[i].identity.pid != *selection.pid) ||
+           (selection.process_id && ids[i] != *selection.process_id);
+  });
+
+  std::vector<Process> processes;
+  processes.reserve(order.size());
+  for (const size_t i : order) {
+    Process& process = processes.emplace_back();
+    process.id = ids[i];
+    if (lineage[i].parent) process.parent_id = ids[*lineage[i].parent];
+    if (lineage[i].predecessor) process.replaces_id = ids[*lineage[i].predecessor];
+    describe_process(lineage[i], lifetimes[i], run_start_ns, process);
+  }
+  return processes;
+}
+
+Run describe_run(const TraceFile& file, const std::string& path, const Selection& selection) {
+  const Trace& trace = file.trace;
+  const std::vector<Descent> lineage = trace_lineage(trace);
+  Run run;
+  run.notes = trace_notes(trace, file.in_use);
+  if (lineage.empty()) {
+    throw Error(fmt::format("{}: holds no process: {}", path,
+                            run.notes.empty() ? "none has started yet; try again" : run.notes[0].message));
+  }
+  const std::vector<Lifetime> lifetimes = find_lifetimes(trace, lineage);
+  uint64_t start_ns = UINT64_MAX;
+  for (const Lifetime& lifetime : lifetimes) start_ns = std::min(start_ns, lifetime.start_ns);
+
+  run.path = path;
+  run.host = field_text(trace.header.host);
+  run.start_unix_seconds = static_cast<double>(
+      (Number(trace.header.start_unix_ns) + start_ns - trace.header.start_ns) / kNsPerSecond);
+  run.processes = describe_processes(lineage, lifetimes, start_ns, selection);
+  if (run.processes.empty()) {
+    throw Error(fmt::format("{}: has no {}; `statreport processes` lists what it has", path,
+                            selection.pid ? fmt::format("pid {}", *selection.pid)
+                                          : fmt::format("process {}", *selection.process_id)));
+  }
+  combine_processes(run);
+  return run;
+}
+
+}  // namespace
+
+Run load_run(const std::string& path, const Selection& selection) {
+  const TraceFile file = read_trace_file(path);
+  Run run = describe_run(file, path, selection);
+  // A process may have recorded its end after the trace was read, and gone before it was looked for.
+  const auto has_vanished = [](const Process& process) { return process.end.kind == EndKind::unknown; };
+  if (file.in_use && std::any_of(run.processes.begin(), run.processes.end(), has_vanished)) {
+    run.processes.clear();
+    return describe_run(read_trace_file(path), path, selection);
+  }
+  return run;
+}
+
+Run load_run(std::span<const std::byte> trace, const std::string& path, const Selection& selection) {
+  return describe_run({parse_trace(trace, path)}, path, selection);
+}
+
+}  // namespace libstat

@@ -1,0 +1,287 @@
+// One sweep through time. Between two of its points a process counts with its mean live bytes, and its
+// lowest and highest give the error. Its RSS is that of the later point: memory is touched after the call
+// that allocates it, so the sample that shows it comes at the end of the time that it was held.
+#include "reporter/model/merge.h"
+
+#include <utility>
+
+#include "reporter/model/derived.h"
+#include "reporter/model/sharing.h"
+
+namespace libstat {
+namespace {
+
+constexpr size_t kMostMergedPoints = 1000;
+
+// What one process adds to the sums, or the sums themselves.
+struct HeapLevel {
+  Number low = 0, live = 0, high = 0, slop = 0;
+};
+
+enum class Step { start, peak, point, share };
+
+struct SweepEvent {
+  double seconds;
+  size_t process;
+  Step step;
+  size_t index;  // of the point or the share
+};
+
+// Where the sweep is in one process.
+struct Cursor {
+  size_t next_point = 0;
+  bool alive = false;
+  Number shareable = 0;  // the most that another process counts of its inherited bytes
+  Number unfreed = 0;    // the lowest that its heap has been, and so the most that is left of them
+  HeapLevel level;
+  Number rss = 0;
+  const MemoryPoint* parts = nullptr;
+};
+
+class Sweep {
+ public:
+  Sweep(Run& run, double start_seconds, double end_seconds)
+      : run_(run),
+        shared_(find_shared_heaps(run.processes)),
+        cursors_(run.processes.size()),
+        end_seconds_(end_seconds),
+        now_(start_seconds),
+        emitted_at_(start_seconds),
+        gap_seconds_((end_seconds - start_seconds) / kMostMergedPoints) {}
+
+  void run() {
+    for (const SweepEvent& event : ordered_events()) {
+      if (event.seconds > now_) pass_time(event.seconds);
+      apply(event);
+    }
+    emit();
+    set_figures();
+  }
+
+ private:
+  // At equal times an earlier process goes first, so an image has gone before its successor comes.
+  [[nodiscard]] std::vector<SweepEvent> ordered_events() const {
+    std::vector<SweepEvent> events;
+    for (size_t p = 0; p < run_.processes.size(); p++) {
+      const Process& process = run_.processes[p];
+      events.push_back({process.start_seconds, p, Step::start, 0});
+      for (size_t i = 0; i < shared_[p].size(); i++)
+        events.push_back({shared_[p][i].seconds, p, Step::share, i});
+      if (const Observed& at = process.figures[Figure::max_live_at_seconds]) {
+        events.push_back({static_cast<double>(*at), p, Step::peak, 0});
+      }
+      for (size_t i = 0; i < process.timeline.size(); i++)
+        events.push_back({process.timeline[i].seconds, p, Step::point, i});
+    }
+    std::stable_sort(events.begin(), events.end(),
+                     [](const auto& a, const auto& b) { return a.seconds < b.seconds; });
+    return events;
+  }
+
+  void pass_time(double until_seconds) {
+    if (now_ > emitted_at_ && until_seconds - emitted_at_ >= gap_seconds_) emit();
+    byte_seconds_ += sum_.live * (until_seconds - now_);
+    observe_heap();
+    observe_memory();
+    now_ = until_seconds;
+  }
+
+  void apply(const SweepEvent& event) {
+    const Process& process = run_.processes[event.process];
+    Cursor& cursor = cursors_[event.process];
+    switch (event.step) {
+      case Step::start:
+        cursor.alive = true;
+        cursor.unfreed = process.figures[Figure::inherited_bytes].value_or(0);
+        if (shared_[event.process].empty())
+          add_to(run_.figures[Figure::inherited_bytes], process.figures[Figure::inherited_bytes]);
+        break;
+      case Step::share:
+        cursor.shareable = shared_[event.process][event.index].bytes;
+        break;
+      case Step::peak:
+        visit_heap(process, cursor, *process.figures[Figure::max_live_bytes],
+                   process.figures[Figure::max_slop_bytes].value_or(0));
+        observe_heap();
+        break;
+      case Step::point:
+        reach_point(process, cursor);
+        // What is there at the very end stays in the last point.
+        if (!cursor.alive && now_ == end_seconds_ && process.end.kind != EndKind::replaced) return;
+        break;
+    }
+    enter_interval(process, cursor);
+  }
+
+  void reach_point(const Process& process, Cursor& cursor) {
+    const size_t index = cursor.next_point++;
+    const TimelinePoint& point = process.timeline[index];
+    const TimelinePoint* previous = index == 0 ? nullptr : &process.timeline[index - 1];
+    const auto add_growth = [&](auto total) {
+      totals_.*total = (totals_.*total).value_or(0) + (point.*total).value_or(0) -
+                       (previous ? (previous->*total).value_or(0) : 0);
+    };
+    for (const auto& total : kRunningCounts) add_growth(total.value);
+    for (const auto& total : kRunningTimes) add_growth(total.value);
+
+    cursor.unfreed = std::min<Number>(cursor.unfreed, point.min_live_bytes.value_or(0));
+    visit_heap(process, cursor, point.live_bytes.value_or(0), point.slop_bytes.value_or(0));
+    observe_heap();
+    observe_memory();
+    // The kernel's high-water mark may lie between samples; it is most likely near the highest.
+    if (point.memory && point.memory->seconds == process.figures[Figure::breakdown_at_seconds]) {
+      raise_to(run_.figures[Figure::max_rss_bytes],
+               rss_ - cursor.rss + process.figures[Figure::max_rss_bytes].value_or(0));
+    }
+    cursor.alive = cursor.next_point < process.timeline.size();
+  }
+
+  // A moment at which the process's own live bytes are known.
+  void visit_heap(const Process& process, Cursor& cursor, Number live, Number slop) {
+    set_level(process, cursor, {live, live, live, slop}, cursor.unfreed);
+  }
+
+  void enter_interval(const Process& process, Cursor& cursor) {
+    if (!cursor.alive || process.timeline.empty()) {
+      move_level(cursor, {});
+      return set_memory(cursor, 0, nullptr);
+    }
+    const TimelinePoint& point = process.timeline[cursor.next_point];
+    const Number mean = point.mean_live_bytes.value_or(0);
+    const Number slop =
+        point.slop_bytes.value_or(0) * at_most(quotient(mean, point.live_bytes), 1).value_or(0);
+    const HeapLevel level{Number(point.min_live_bytes.value_or(0)), mean,
+                          Number(point.max_live_bytes.value_or(0)), slop};
+    set_level(process, cursor, level, std::min(cursor.unfreed, level.low));
+    if (point.memory)
+      set_memory(cursor, point.memory->rss_bytes, has_parts(*point.memory) ? &*point.memory : cursor.parts);
+  }
+
+  // Takes out what another process counts, and widens the bounds by the process's own error.
+  void set_level(const Process& process, Cursor& cursor, const HeapLevel& own, Number least_unfreed) {
+    const Number shared = std::min(cursor.shareable, cursor.unfreed);
+    const Number error = process.figures[Figure::max_live_error_bytes].value_or(0);
+    move_level(cursor,
+               {*excess(own.low - error, shared), *excess(own.live, shared),
+                *excess(own.high + error, std::min(cursor.shareable, least_unfreed)),
+                *excess(Number(nearest_count(own.slop)), shared > 0 ? process.inherited_slop_bytes : 0)});
+  }
+
+  void move_level(Cursor& cursor, const HeapLevel& level) {
+    for (const auto field : {&HeapLevel::low, &HeapLevel::live, &HeapLevel::high, &HeapLevel::slop}) {
+      sum_.*field += level.*field - cursor.level.*field;
+    }
+    cursor.level = level;
+  }
+
+  void set_memory(Cursor& cursor, Number rss, const MemoryPoint* parts) {
+    rss_ += rss - std::exchange(cursor.rss, rss);
+    if (cursor.parts != nullptr) count_parts(*cursor.parts, UINT64_MAX);
+    if (parts != nullptr) count_parts(*parts, 1);
+    cursor.parts = parts;
+  }
+
+  // `sign` is 1, or -1 as an unsigned number.
+  void count_parts(const MemoryPoint& point, uint64_t sign) {
+    const auto count = [&](std::optional<uint64_t> MemoryPoint::*bytes) {
+      if (point.*bytes) parts_.*bytes = (parts_.*bytes).value_or(0) + sign * *(point.*bytes);
+    };
+    parts_.rss_bytes += sign * point.rss_bytes;
+    for (const MemoryPart& part : kMemoryParts) count(part.bytes);
+    count(&MemoryPoint::untouched_bytes);
+  }
+
+  void observe_heap() {
+    if (sum_.live > peak_.live) peak_seconds_ = now_;
+    for (const auto field : {&HeapLevel::low, &HeapLevel::live, &HeapLevel::high, &HeapLevel::slop}) {
+      peak_.*field = std::max(peak_.*field, sum_.*field);
+    }
+    const uint64_t live = nearest_count(sum_.live);
+    pending_.min_live_bytes = std::min(pending_.min_live_bytes.value_or(live), live);
+    pending_.max_live_bytes = std::max(pending_.max_live_bytes.value_or(live), live);
+  }
+
+  void observe_memory() {
+    parts_.seconds = now_;
+    if (parts_.rss_bytes > highest_parts_.rss_bytes) highest_parts_ = parts_;
+    if (rss_ <= (pending_.memory ? pending_.memory->rss_bytes : 0)) return;
+    pending_.memory = parts_;
+    pending_.memory->rss_bytes = nearest_count(rss_);
+    raise_to(run_.figures[Figure::max_rss_bytes], rss_);
+  }
+
+  void emit() {
+    observe_heap();
+    TimelinePoint& point = run_.timeline.emplace_back(totals_);
+    point.seconds = now_;
+    point.memory = pending_.memory;
+    if (run_.figures[Figure::allocated_bytes]) {
+      point.live_bytes = nearest_count(sum_.live);
+      point.min_live_bytes = pending_.min_live_bytes;
+      point.max_live_bytes = pending_.max_live_bytes;
+      const uint64_t mean = nearest_count(quotient(byte_seconds_, now_ - emitted_at_).value_or(sum_.live));
+      point.mean_live_bytes = std::clamp(mean, *point.min_live_bytes, *point.max_live_bytes);
+      if (run_.figures[Figure::max_slop_bytes]) point.slop_bytes = nearest_count(sum_.slop);
+    }
+    pending_ = {};
+    byte_seconds_ = 0;
+    emitted_at_ = now_;
+  }
+
+  void set_figures() {
+    Figures& figures = run_.figures;
+    if (highest_parts_.rss_bytes > 0) set_breakdown(highest_parts_, figures);
+    if (!figures[Figure::allocated_bytes]) return;
+    for (const Process& process : run_.processes) {
+      const Number own_peak = process.figures[Figure::max_live_bytes].value_or(0);
+      const Number own_error = process.figures[Figure::max_live_error_bytes].value_or(0);
+      if (own_peak > peak_.live)
+        peak_seconds_ = static_cast<double>(*process.figures[Figure::max_live_at_seconds]);
+      peak_.live = std::max(peak_.live, own_peak);
+      peak_.low = std::max(peak_.low, own_peak - own_error);
+      peak_.high = std::max(peak_.high, own_peak + own_error);
+    }
+    figures[Figure::max_live_bytes] = peak_.live;
+    figures[Figure::max_live_error_bytes] = std::max(peak_.high - peak_.live, peak_.live - peak_.low);
+    figures[Figure::max_live_at_seconds] = peak_seconds_;
+    figures[Figure::end_live_bytes] = sum_.live;
+    if (figures[Figure::max_slop_bytes]) raise_to(figures[Figure::max_slop_bytes], peak_.slop);
+    if (!figures[Figure::inherited_bytes]) figures[Figure::inherited_bytes] = 0;
+    show_peak(run_);
+  }
+
+  Run& run_;
+  const std::vector<std::vector<SharedHeap>> shared_;
+  std::vector<Cursor> cursors_;
+  const double end_seconds_;
+  double now_;
+  double emitted_at_;
+  const double gap_seconds_;
+
+  // The sums at this moment.
+  HeapLevel sum_;
+  Number rss_ = 0;
+  MemoryPoint parts_;
+  TimelinePoint totals_;
+
+  // Since the last point of the merged timeline.
+  TimelinePoint pending_;
+  Number byte_seconds_ = 0;
+
+  HeapLevel peak_;
+  double peak_seconds_ = 0;
+  MemoryPoint highest_parts_;
+};
+
+}  // namespace
+
+void merge_timelines(Run& run, double start_seconds, double end_seconds) {
+  // No peak of a tree is below that of one process.
+  for (const Process& process : run.processes) {
+    for (const Figure figure : {Figure::max_slop_bytes, Figure::max_rss_bytes})
+      raise_to(run.figures[figure], process.figures[figure]);
+  }
+  Sweep(run, start_seconds, end_seconds).run();
+}
+
+}  // namespace libstat

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "reporter/model/run.h"
+
+namespace libstat {
+
+// Sums the timelines of a run's processes into its own, and finds what needs them all at one moment: the
+// peaks of the heap, its slop and RSS, and the breakdown.
+void merge_timelines(Run& run, double start_seconds, double end_seconds);
+
+}  // namespace libstat

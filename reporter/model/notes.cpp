@@ -1,0 +1,243 @@
+#include "reporter/model/notes.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "reporter/model/describe.h"
+#include "reporter/text/numbers.h"
+#include "reporter/text/strings.h"
+
+namespace libstat {
+namespace {
+
+using Prefixes = std::vector<std::string>;
+
+const Prefixes kHeapKeys = {"heap.",           "memory.breakdown.", "memory.untouched_bytes",
+                            "time.allocator.", "time.mutator.",     "alloc_bytes_per_second",
+                            "productivity."};
+const Prefixes kClockKeys = {"time.",
+                             "kernel.",
+                             "memory.",
+                             "alloc_bytes_per_second",
+                             "productivity.",
+                             "tasks.work_balance",
+                             "tasks.run_queue_seconds",
+                             "heap.average_live_bytes"};
+const Prefixes kAllKeys = {
+    "heap.", "memory.", "time.", "kernel.", "tasks.", "sync.", "alloc_bytes_per_second", "productivity."};
+
+constexpr char kHeapNotObserved[] = "heap_not_observed";
+constexpr char kProcessNotObserved[] = "process_not_observed";
+constexpr char kMakeRoom[] = "free some disk space, or raise `ulimit -f` and `ulimit -v`";
+
+// A process that has only just been started has not had time to load the shim.
+constexpr double kLongestStartSeconds = 0.25;
+
+struct FlagNote {
+  format::ProcessFlag flag;
+  const char* code;
+  const char* message;  // follows the program's name
+  Prefixes partial;
+};
+
+const FlagNote kFlagNotes[] = {
+    {format::kSlopUnknown,
+     "slop_not_observed",
+     "uses an allocator without malloc_usable_size, so slop is unknown; try `statreport run --allocator "
+     "glibc`",
+     {"heap.max_slop_bytes", "memory.breakdown."}},
+    {format::kConfined, "confined",
+     "runs under a seccomp filter, so its clocks and RSS may stop where the filter began; profile it with "
+     "its sandbox off",
+     kClockKeys},
+    {format::kCommandCut,
+     "command_cut",
+     "has arguments too long to keep whole; only the first are shown",
+     {}},
+    {format::kBadSetting,
+     "bad_setting",
+     "was given a LIBSTAT_STACKS that is not auto, all, off or a number of bytes, so `auto` was used",
+     {}},
+    {format::kSlowUnwinder,
+     "slow_unwinder",
+     "could not load libunwind, so its stacks were slower to take; install libunwind8",
+     {}},
+    {format::kOwnOperatorNew,
+     "operator_new_replaced",
+     "defines operator new, so its C++ objects are counted as the malloc calls beneath them; build it "
+     "without the "
+     "replacement to count each object",
+     {}},
+};
+
+Note unobserved_note(const Process& process, const std::string& name) {
+  Prefixes partial = kHeapKeys;
+  partial.insert(partial.end(), {"sync.", "tasks.", "time.init.", "time.exit.", "kernel.cpu_migrations"});
+  if (!process.figures[Figure::max_rss_bytes]) partial.emplace_back("memory.");
+  if (!process.figures[Figure::total_cpu_seconds]) partial.insert(partial.end(), {"time.", "kernel."});
+  return {kProcessNotObserved,
+          name +
+              " was not recorded: it is static or setuid, or it started without LD_PRELOAD; link it "
+              "dynamically, and keep LD_PRELOAD and LIBSTAT_RUN in its environment",
+          partial};
+}
+
+std::optional<Note> heap_note(const Process& process, const format::ProcessRecord& record,
+                              const std::string& name) {
+  const bool own_malloc = (record.flags & format::kOwnMalloc) != 0;
+  if (own_malloc && !process.figures[Figure::allocated_bytes]) {
+    return Note{
+        kHeapNotObserved,
+        name +
+            " has an allocator inside its executable, so its heap was not seen; link the allocator as a "
+            "shared library, or use `statreport memory` to see what it mapped",
+        kHeapKeys};
+  }
+  if ((record.flags & format::kHeapBypassed) != 0) {
+    return Note{
+        kHeapNotObserved,
+        name +
+            " loaded code with RTLD_DEEPBIND or dlmopen, whose heap calls bypass the shim; load it with a "
+            "plain dlopen to count them",
+        kHeapKeys};
+  }
+  if (record.lost.unknown_frees > 0) {
+    return Note{
+        kHeapNotObserved,
+        fmt::format("{} freed {} that the shim never saw allocated, so some heap calls bypass it; put "
+                    "libstat.so first in LD_PRELOAD, and link the allocator as a shared library",
+                    name, counted(record.lost.unknown_frees, "block")),
+        kHeapKeys};
+  }
+  if (!own_malloc) return std::nullopt;
+  return Note{"malloc_wrapped",
+              name +
+                  " defines malloc itself, so the heap figures are of the calls that it passes on; build it "
+                  "without the wrapper to count its own",
+              {}};
+}
+
+void add_loss_notes(const format::Losses& lost, const std::string& name, std::vector<Note>& notes) {
+  if (lost.blocks > 0) {
+    notes.push_back(
+        {"blocks_untracked",
+         fmt::format("{} left no memory to track {}, which live bytes and frees omit; raise `ulimit -v`",
+                     name, counted(lost.blocks, "block")),
+         kHeapKeys});
+  }
+  if (lost.threads > 0) {
+    notes.push_back({"threads_lost",
+                     fmt::format("{} had {} with no room in the trace, whose counts are missing; {}", name,
+                                 counted(lost.threads, "thread"), kMakeRoom),
+                     kAllKeys});
+  }
+  if (lost.records > 0) {
+    notes.push_back({"records_lost",
+                     fmt::format("{} dropped {} of samples, stacks or children, but no counts; {}", name,
+                                 counted(lost.records, "record"), kMakeRoom),
+                     {"heap.average_live_bytes", "heap.residency_sample_count", "memory.breakdown."}});
+  }
+}
+
+// A sample is a sum over the threads, so it cannot exceed theirs unless a record has gone.
+bool has_lost_threads(const Image& image) {
+  uint64_t allocations = 0;
+  for (const format::ThreadRecord& thread : image.threads) allocations += allocated_by(thread).count;
+  return image.threads.empty() ||
+         (!image.samples.empty() && image.samples.back().allocation_count > allocations);
+}
+
+}  // namespace
+
+std::string process_name(const Process& process) {
+  return program_name(process.command) + (process.pid ? fmt::format(" (pid {})", *process.pid) : "");
+}
+
+std::vector<Note> process_notes(const Process& process, const Image* image) {
+  const std::string name = process_name(process);
+  std::vector<Note> notes;
+  if (image == nullptr) {
+    const bool is_starting = process.end.kind == EndKind::running &&
+                             process.last_seen_seconds - process.start_seconds < kLongestStartSeconds;
+    if (!is_starting) notes.push_back(unobserved_note(process, name));
+    return notes;
+  }
+  if (auto note = heap_note(process, image->process, name)) notes.push_back(std::move(*note));
+  for (const FlagNote& note : kFlagNotes) {
+    if ((image->process.flags & note.flag) != 0)
+      notes.push_back({note.code, name + " " + note.message, note.partial});
+  }
+  add_loss_notes(image->process.lost, name, notes);
+  if (process.end.kind == EndKind::unknown) {
+    notes.push_back(
+        {"end_not_observed",
+         name + " ended unseen, or runs where this statreport cannot see it: its counts are whole, but its "
+                "clocks and RSS stop when it was last seen; `statreport run` watches to the end",
+         kClockKeys});
+  }
+  return notes;
+}
+
+std::vector<Note> trace_notes(const Trace& trace, bool in_use) {
+  const format::FileHeader& header = trace.header;
+  std::vector<Note> notes;
+  const auto is_incomplete = [](const Image& image) {
+    return image.process.lost.threads == 0 && has_lost_threads(image);
+  };
+  if (trace.truncated) {
+    notes.push_back({"trace_truncated",
+                     "the trace is cut short, so any figure may be too low; copy it again, whole", kAllKeys});
+  } else if (trace.damaged_count > 0 ||
+             (!in_use && std::any_of(trace.images.begin(), trace.images.end(), is_incomplete))) {
+    notes.push_back(
+        {"trace_damaged",
+         "damaged parts of the trace were left out, so any figure may be too low; copy or record it again",
+         kAllKeys});
+  } else if (!in_use && header.process_count > trace.images.size() + header.lost_process_count) {
+    notes.push_back(
+        {"processes_missing",
+         fmt::format("the trace lacks {}, killed while starting or lost to damage; record it again",
+                     counted(header.process_count - trace.images.size() - header.lost_process_count,
+                             "process", "processes")),
+         kAllKeys});
+  }
+  if (header.lost_process_count > 0) {
+    notes.push_back({"processes_lost",
+                     fmt::format("the trace had no room for {}; {}",
+                                 counted(header.lost_process_count, "process", "processes"), kMakeRoom),
+                     kAllKeys});
+  }
+  return notes;
+}
+
+void gather_notes(Run& run) {
+  struct Gathered {
+    size_t index;
+    size_t process_count = 0;
+  };
+  std::map<std::string, Gathered> by_code;
+  for (const Process& process : run.processes) {
+    for (const Note& note : process.notes) {
+      const auto [found, is_new] = by_code.try_emplace(note.code, Gathered{run.notes.size()});
+      if (is_new) run.notes.push_back({note.code, note.message, {}});
+      found->second.process_count++;
+      Prefixes& partial = run.notes[found->second.index].partial;
+      for (const std::string& prefix : note.partial) {
+        if (std::find(partial.begin(), partial.end(), prefix) == partial.end()) partial.push_back(prefix);
+      }
+    }
+  }
+  for (const auto& [code, gathered] : by_code) {
+    if (gathered.process_count == 1) continue;
+    run.notes[gathered.index].message +=
+        fmt::format(" (likewise {}: see `statreport processes`)",
+                    counted(gathered.process_count - 1, "other process", "other processes"));
+  }
+  if (!run.figures[Figure::allocated_bytes] && !by_code.contains(kHeapNotObserved)) {
+    run.notes.push_back(
+        {kHeapNotObserved, "no heap call was seen, so the heap figures are unknown", kHeapKeys});
+  }
+}
+
+}  // namespace libstat

@@ -1,0 +1,20 @@
+// What could not be seen or was dropped, and what to do about it.
+#pragma once
+
+#include "reporter/model/lifetime.h"
+
+namespace libstat {
+
+// "cc1plus (pid 4121)".
+std::string process_name(const Process& process);
+
+// `image` is null for a process that was not recorded.
+std::vector<Note> process_notes(const Process& process, const Image* image);
+
+// What is wrong with the file itself. While it is `in_use`, records may be missing for a moment.
+std::vector<Note> trace_notes(const Trace& trace, bool in_use);
+
+// Appends the notes of the run's processes, one for each code.
+void gather_notes(Run& run);
+
+}  // namespace libstat

@@ -1,0 +1,145 @@
+#include <map>
+#include <unordered_map>
+
+#include "reporter/model/describe.h"
+#include "reporter/model/sync.h"
+
+namespace libstat {
+namespace {
+
+// A futex may be a Rust or C++ mutex, or a pool's way to sleep. A mutex's waits are many and short, and more
+// than one thread has them.
+constexpr uint64_t kFewestFutexLockWaits = 20;
+constexpr double kLongestMeanFutexLockWaitSeconds = 0.01;
+
+// Turns the trace's ids into indexes. An id that names nothing becomes "none".
+class StackIndex {
+ public:
+  StackIndex(const Image& image, Stacks& stacks) {
+    for (const auto& [record, path] : image.modules) {
+      module_of_id_[record.id] = static_cast<uint32_t>(stacks.modules.size());
+      stacks.modules.push_back({path,
+                                {record.build_id, record.build_id + record.build_id_bytes},
+                                as_count(if_known(record.file_bytes)),
+                                as_count(if_known(record.modified_unix_ns))});
+    }
+    std::vector<const RecordedFrames*> chains;
+    chains.reserve(image.frames.size());
+    for (const RecordedFrames& chain : image.frames) chains.push_back(&chain);
+    std::sort(chains.begin(), chains.end(),
+              [](const auto* a, const auto* b) { return a->record.first_id < b->record.first_id; });
+    for (const RecordedFrames* chain : chains) {
+      StackId caller = stack(chain->record.caller_id);
+      runs_.push_back({chain->record.first_id, chain->locations.size(), stacks.frames.size()});
+      for (const format::Location& location : chain->locations) {
+        stacks.frames.push_back({address(location), caller});
+        caller = static_cast<uint32_t>(stacks.frames.size() - 1);
+      }
+    }
+  }
+
+  [[nodiscard]] Address address(const format::Location& location) const {
+    const auto module = module_of_id_.find(location.module_id);
+    return {module == module_of_id_.end() ? std::nullopt : std::optional(module->second), location.address};
+  }
+
+  [[nodiscard]] StackId stack(uint64_t frame_id) const {
+    auto run = std::partition_point(runs_.begin(), runs_.end(),
+                                    [&](const IdRun& r) { return r.first_id <= frame_id; });
+    if (run == runs_.begin()) return std::nullopt;
+    --run;
+    if (frame_id - run->first_id >= run->count) return std::nullopt;
+    return static_cast<uint32_t>(run->first_index + frame_id - run->first_id);
+  }
+
+ private:
+  struct IdRun {
+    uint64_t first_id;
+    size_t count, first_index;
+  };
+
+  std::unordered_map<uint32_t, uint32_t> module_of_id_;
+  std::vector<IdRun> runs_;
+};
+
+void add_heap_sites(const Image& image, const StackIndex& index, Process& process) {
+  const format::HeapLedger& ledger = image.process.heap;
+  const bool peak_is_unpublished = process.figures[Figure::max_live_bytes] > ledger.peak_bytes;
+  const auto rounded_off = [](Estimate estimate) {
+    return Estimate{estimate.value, std::max(estimate.variance, 0.0)};
+  };
+  process.stacks.sites.reserve(image.sites.size());
+  for (const format::SiteRecord& site : image.sites) {
+    const bool unchanged_since_peak = peak_is_unpublished || site.peak_epoch != ledger.peak_epoch;
+    process.stacks.sites.push_back(
+        {index.stack(site.frame_id), site.sample_count, rounded_off(site.allocated_bytes),
+         rounded_off(site.allocation_count),
+         rounded_off(unchanged_since_peak ? site.live_bytes : site.live_at_peak_bytes),
+         rounded_off(site.live_bytes), rounded_off(site.slop_bytes), rounded_off(site.short_lived_count),
+         rounded_off(site.live_count)});
+  }
+}
+
+bool several_threads_wait_on_futexes(const Process& process) {
+  const Number notable = process.figures[Figure::futex_wait_seconds].value_or(0) / 20;
+  uint64_t waiters = 0;
+  for (const Thread& thread : process.threads) {
+    if (thread.figures[Figure::futex_count] > 1 &&
+        thread.figures[Figure::futex_wait_seconds] > notable / process.threads.size()) {
+      waiters += thread.thread_count;
+    }
+  }
+  return waiters > 1;
+}
+
+void add_locks(const Evidence& evidence, const StackIndex& index, Process& process) {
+  std::vector<Lock>& locks = process.stacks.locks;
+  std::map<std::pair<format::SyncKind, uint64_t>, size_t> lock_at;
+  const auto find_lock = [&](format::SyncKind kind, uint64_t address) -> Lock& {
+    const auto [found, is_new] = lock_at.try_emplace({kind, address}, locks.size());
+    if (is_new)
+      locks.push_back(
+          {kind, address == 0 ? std::nullopt : std::optional(address), {std::nullopt, address}, {}});
+    return locks[found->second];
+  };
+  const auto add_waits = [](Lock& lock, uint64_t count, uint64_t wait_ns, uint64_t max_wait_ns) {
+    lock.wait_count += count;
+    lock.wait_seconds += static_cast<double>(wait_ns) / 1e9;
+    lock.max_wait_seconds = std::max(lock.max_wait_seconds, static_cast<double>(max_wait_ns) / 1e9);
+  };
+  for (const format::LockRecord& record : evidence.image.locks) {
+    Lock& lock = find_lock(record.kind, record.address);
+    lock.location = index.address(record.location);
+    lock.stack = index.stack(record.frame_id);
+    add_waits(lock, record.wait_count, record.wait_ns, record.max_wait_ns);
+  }
+  for (const format::ThreadRecord& thread : evidence.image.threads) {
+    if (const uint64_t wait_ns = evidence.open_wait_ns(thread); wait_ns > 0) {
+      add_waits(find_lock(thread.waiting_kind, thread.waiting_address), 1, wait_ns, wait_ns);
+    }
+  }
+  const bool shared_futexes = several_threads_wait_on_futexes(process);
+  for (Lock& lock : locks) {
+    lock.contended =
+        sync_figures(lock.kind).is_lock ||
+        (lock.kind == format::SyncKind::futex && shared_futexes && lock.address &&
+         lock.wait_count >= kFewestFutexLockWaits &&
+         lock.wait_seconds <= kLongestMeanFutexLockWaitSeconds * static_cast<double>(lock.wait_count));
+  }
+}
+
+}  // namespace
+
+void describe_stacks(const Evidence& evidence, Process& process) {
+  const Image& image = evidence.image;
+  process.stacks.mode = image.process.stack_mode;
+  const StackIndex index(image, process.stacks);
+  if (process.figures[Figure::allocated_bytes]) add_heap_sites(image, index, process);
+  for (const format::MappingSiteRecord& site : image.mappings) {
+    process.stacks.mappings.push_back({index.stack(site.frame_id), site.call_count, site.total_bytes,
+                                       site.mapped_bytes, site.resident_bytes});
+  }
+  add_locks(evidence, index, process);
+}
+
+}  // namespace libstat

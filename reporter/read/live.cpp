@@ -1,0 +1,137 @@
+#include "reporter/read/live.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <ctime>
+#include <filesystem>
+#include <iterator>
+#include <sstream>
+#include <vector>
+
+#include "reporter/error.h"
+#include "reporter/files.h"
+
+namespace libstat {
+namespace {
+
+using format::kUnknown;
+
+constexpr uint64_t kSecondNs = 1'000'000'000;
+
+// Empty if the process has gone.
+std::string proc_text(const std::string& path) {
+  try {
+    return read_file(path);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+uint64_t clock_now_ns(clockid_t clock) {
+  timespec now{};
+  if (clock_gettime(clock, &now) != 0) return kUnknown;
+  return static_cast<uint64_t>(now.tv_sec) * kSecondNs + static_cast<uint64_t>(now.tv_nsec);
+}
+
+uint64_t ticks_to_ns(uint64_t ticks) {
+  return ticks * (kSecondNs / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
+}
+
+// The number on the line "label: number".
+uint64_t labelled_number(const std::string& text, const std::string& label, uint64_t unit = 1) {
+  const size_t colon = text.find(':', text.find('\n' + label));
+  return colon == std::string::npos ? kUnknown : unit * std::strtoull(&text[colon + 1], nullptr, 10);
+}
+
+// A `stat` file, with the field numbers of proc(5).
+class StatFields {
+ public:
+  explicit StatFields(const std::string& directory) {
+    const std::string text = proc_text(directory + "/stat");
+    const size_t open = text.find('(');
+    const size_t close = text.rfind(')');
+    if (close == std::string::npos) return;
+    name_ = text.substr(open + 1, close - open - 1);
+    std::istringstream rest(text.substr(close + 1));
+    fields_.assign(std::istream_iterator<std::string>(rest), {});
+  }
+
+  // A main thread that has called pthread_exit is a zombie, while its process runs on.
+  [[nodiscard]] bool is_alive() const {
+    return fields_.size() > 22 && ((fields_[0] != "Z" && fields_[0] != "X") || number(20) > 1);
+  }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] uint64_t page_faults() const { return number(10) + number(12); }
+  [[nodiscard]] uint64_t system_ns() const { return ticks_to_ns(number(15)); }
+  [[nodiscard]] uint64_t start_ticks() const { return number(22); }
+
+ private:
+  [[nodiscard]] uint64_t number(size_t field) const {
+    return std::strtoull(fields_[field - 3].c_str(), nullptr, 10);
+  }
+
+  std::string name_;
+  std::vector<std::string> fields_;
+};
+
+bool is_same_process(const ProcessIdentity& identity, uint64_t start_ticks) {
+  if (identity.start_ticks != kUnknown) return identity.start_ticks == start_ticks;
+  // A later holder of the pid began later. Ticks go on counting while the machine is suspended.
+  const uint64_t suspended_ns = clock_now_ns(CLOCK_BOOTTIME) - monotonic_now_ns();
+  return ticks_to_ns(start_ticks) <= identity.seen_ns + suspended_ns + kSecondNs;
+}
+
+std::optional<LiveThread> look_at_thread(const std::string& directory) {
+  const StatFields fields(directory);
+  if (!fields.is_alive()) return std::nullopt;
+  format::ThreadUsage usage{kUnknown, kUnknown, fields.page_faults(), kUnknown, kUnknown};
+  std::istringstream(proc_text(directory + "/schedstat")) >> usage.cpu_ns >> usage.run_queue_ns;
+  const std::string scheduler = proc_text(directory + "/sched");
+  usage.context_switches = labelled_number(scheduler, "nr_switches");
+  usage.cpu_migrations = labelled_number(scheduler, "se.nr_migrations");
+  return LiveThread{fields.name(), usage};
+}
+
+}  // namespace
+
+bool is_this_boot(const std::string& boot_id) {
+  static const std::string this_boot = proc_text("/proc/sys/kernel/random/boot_id");
+  return boot_id + '\n' == this_boot;
+}
+
+std::optional<LiveProcess> look_at_process(const ProcessIdentity& identity) {
+  struct stat own_namespace {};
+  if (identity.pid_namespace != kUnknown &&
+      (stat("/proc/self/ns/pid", &own_namespace) != 0 || own_namespace.st_ino != identity.pid_namespace)) {
+    return std::nullopt;
+  }
+  const std::string directory = fmt::format("/proc/{}", identity.pid);
+  const StatFields fields(directory);
+  if (!fields.is_alive() || !is_same_process(identity, fields.start_ticks())) return std::nullopt;
+
+  clockid_t cpu_clock{};
+  const std::string status = proc_text(directory + "/status");
+  LiveProcess process{clock_getcpuclockid(identity.pid, &cpu_clock) == 0 ? clock_now_ns(cpu_clock) : kUnknown,
+                      fields.system_ns(),
+                      fields.page_faults(),
+                      labelled_number(status, "VmRSS", 1024),
+                      labelled_number(status, "VmHWM", 1024),
+                      {}};
+  std::error_code gone;
+  for (std::filesystem::directory_iterator task(directory + "/task", gone), end; task != end;
+       task.increment(gone)) {
+    if (auto thread = look_at_thread(task->path())) {
+      process.threads.emplace(std::stoi(task->path().filename()), std::move(*thread));
+    }
+  }
+  return process;
+}
+
+uint64_t monotonic_now_ns() {
+  return clock_now_ns(CLOCK_MONOTONIC);
+}
+
+}  // namespace libstat

@@ -1,0 +1,140 @@
+#include "reporter/read/snapshot.h"
+
+#include <algorithm>
+
+namespace libstat {
+namespace {
+
+// Whether each 64-bit field is small enough, taken as signed: that lets kUnknown pass too.
+template <class Fields>
+bool in_range(const Fields& fields) {
+  constexpr auto kLargest = static_cast<int64_t>(kLargestValue);
+  const auto words = std::bit_cast<std::array<int64_t, sizeof(Fields) / sizeof(int64_t)>>(fields);
+  return std::all_of(words.begin(), words.end(),
+                     [](int64_t word) { return word >= -kLargest && word <= kLargest; });
+}
+
+template <class... Values>
+bool are_counts(Values... values) {
+  return ((values <= kLargestValue) && ...);
+}
+
+template <class... Values>
+bool are_counts_or_unknown(Values... values) {
+  return ((values <= kLargestValue || values == format::kUnknown) && ...);
+}
+
+template <class Fields>
+bool all_counts(const Fields& fields, bool allow_unknown = false) {
+  const auto words = std::bit_cast<std::array<uint64_t, sizeof(Fields) / sizeof(uint64_t)>>(fields);
+  return std::all_of(words.begin(), words.end(), [=](uint64_t word) {
+    return allow_unknown ? are_counts_or_unknown(word) : are_counts(word);
+  });
+}
+
+bool is_sound_usage(const format::Usage& usage) {
+  return are_counts(usage.time_ns) && all_counts(usage, true);
+}
+
+bool is_sound_estimate(const format::Estimate& estimate) {
+  // Rounding can leave a variance a little below zero once its blocks are freed.
+  return are_counts(estimate.value) && estimate.variance > -1e40 && estimate.variance < 1e40;
+}
+
+bool fits_its_class(const format::Tally& tally, size_t size_class) {
+  if (!all_counts(tally)) return false;
+  if (tally.count == 0 || size_class == 0) return tally.bytes == 0;
+  const auto mean_class = static_cast<size_t>(std::bit_width(tally.bytes / tally.count));
+  return std::min(mean_class, format::kClassCount - 1) == size_class;
+}
+
+bool is_sound_thread(const format::ThreadRecord& thread) {
+  const format::HeapCounters& heap = thread.heap;
+  const format::EarlierThreads& earlier = thread.earlier;
+  for (size_t size_class = 0; size_class < format::kClassCount; size_class++) {
+    if (!fits_its_class(heap.sizes.settled[size_class], size_class)) return false;
+  }
+  return in_range(std::array{heap.balance.value(), heap.balance.room, heap.slop_bytes,
+                             heap.slop_at_limit_bytes}) &&
+         are_counts(static_cast<uint64_t>(heap.frees.value()), heap.copied_bytes, heap.resize_count,
+                    heap.large_call_count, thread.start_ns, thread.end_ns, thread.waiting_since_ns,
+                    earlier.thread_count, earlier.copied_bytes, earlier.freed.count) &&
+         static_cast<size_t>(thread.waiting_kind) < format::kSyncKindCount && all_counts(thread.sync) &&
+         all_counts(thread.usage, true) && all_counts(earlier.allocated) && in_range(earlier.freed) &&
+         all_counts(earlier.sync) && all_counts(earlier.usage, true);
+}
+
+}  // namespace
+
+std::optional<format::SampleRecord> snapshot_sample(const format::SampleRecord* source) {
+  const auto sample = snapshot<format::SampleRecord>(source);
+  const uint64_t time_ns = sample.usage.time_ns;
+  if (time_ns == 0 || time_ns != snapshot<uint64_t>(&source->usage.time_ns)) return std::nullopt;
+  return sample;
+}
+
+size_t snapshot_threads(Image& image, const format::ProcessRecord* process,
+                        std::span<const format::ThreadRecord* const> threads) {
+  image.threads.reserve(threads.size());
+  for (const format::ThreadRecord* source : threads) {
+    image.threads.push_back(snapshot<format::ThreadRecord>(source));
+    image.threads.back().heap.frees = source->heap.frees.load();
+  }
+  // The balances are read close together, so that their sum is nearly of one moment.
+  image.earlier_heap = snapshot<format::HeapLedger>(&process->heap);
+  for (size_t i = 0; i < threads.size(); i++) image.threads[i].heap.balance = threads[i]->heap.balance.load();
+  image.process.heap = snapshot<format::HeapLedger>(&process->heap);
+  for (size_t i = 0; i < threads.size(); i++) {
+    format::SizeCounters& sizes = image.threads[i].heap.sizes;
+    sizes = {};
+    for (size_t size_class = 0; size_class < format::kClassCount; size_class++) {
+      sizes.settled[size_class] = threads[i]->heap.sizes.total_while_running(size_class);
+    }
+  }
+  return std::erase_if(image.threads, [](const auto& thread) { return !is_sound_thread(thread); });
+}
+
+bool is_sound(const format::ProcessRecord& record) {
+  const format::HeapLedger& heap = record.heap;
+  return record.pid > 0 && record.at_load.time_ns != 0 && record.stack_mode <= format::StackMode::gap &&
+         record.ending <= format::Ending::exited && is_sound_usage(record.at_load) &&
+         is_sound_usage(record.at_main) && is_sound_usage(record.at_exit) && all_counts(record.lost) &&
+         in_range(heap) && are_counts(heap.peak_ns, heap.slack_bytes, heap.max_slack_bytes) &&
+         are_counts(record.inherited_bytes, record.sample_count) &&
+         are_counts_or_unknown(record.inherited_slop_bytes, record.max_slop_bytes, record.max_rss_bytes,
+                               record.max_small_pause_ns, record.max_large_pause_ns);
+}
+
+bool is_sound(const format::SampleRecord& record) {
+  return is_sound_usage(record.usage) && all_counts(record.residency, true) &&
+         are_counts(record.allocated_bytes, record.allocation_count, record.copied_bytes, record.call_count,
+                    record.contended_count, record.spin_count, record.yield_count, record.live_bytes,
+                    record.min_live_bytes, record.mean_live_bytes, record.max_live_bytes) &&
+         are_counts_or_unknown(record.slop_bytes);
+}
+
+bool is_sound(const format::ChildRecord& record) {
+  return record.event <= format::ChildEvent::reaped && record.pid >= 0 &&
+         are_counts(record.start_ns, record.end_ns) &&
+         are_counts_or_unknown(record.user_ns, record.system_ns, record.max_rss_bytes, record.page_faults,
+                               record.context_switches);
+}
+
+bool is_sound(const format::SiteRecord& record) {
+  const std::array estimates{record.allocated_bytes,    record.allocation_count, record.live_bytes,
+                             record.live_at_peak_bytes, record.slop_bytes,       record.short_lived_count,
+                             record.live_count};
+  return are_counts(record.sample_count) &&
+         std::all_of(estimates.begin(), estimates.end(), is_sound_estimate);
+}
+
+bool is_sound(const format::MappingSiteRecord& record) {
+  return are_counts(record.call_count, record.total_bytes, record.mapped_bytes, record.resident_bytes);
+}
+
+bool is_sound(const format::LockRecord& record) {
+  return static_cast<size_t>(record.kind) < format::kSyncKindCount &&
+         are_counts(record.wait_count, record.wait_ns, record.max_wait_ns);
+}
+
+}  // namespace libstat

@@ -1,0 +1,38 @@
+// Copies of records that their program may be changing, and checks of the copies.
+#pragma once
+
+#include <optional>
+
+#include "reporter/read/trace.h"
+
+namespace libstat {
+
+// Word by word and in order, so that no field tears and one that is "stored last" vouches for those after it.
+template <class Record>
+Record snapshot(const void* source) {
+  using Word [[gnu::may_alias]] = uint64_t;
+  static_assert(sizeof(Record) % sizeof(Word) == 0);
+  uint64_t words[sizeof(Record) / sizeof(Word)];
+  for (size_t i = 0; i < std::size(words); i++) {
+    words[i] = __atomic_load_n(static_cast<const Word*>(source) + i, __ATOMIC_ACQUIRE);
+  }
+  return std::bit_cast<Record>(words);
+}
+
+// Empty if the sample has been merged away.
+std::optional<format::SampleRecord> snapshot_sample(const format::SampleRecord* source);
+
+// Fills in the threads and the ledger, in an order that never shows a free without its allocation.
+// Returns how many records were left out as damaged.
+size_t snapshot_threads(Image& image, const format::ProcessRecord* process,
+                        std::span<const format::ThreadRecord* const> threads);
+
+// False for a record that no shim could have written.
+bool is_sound(const format::ProcessRecord& record);
+bool is_sound(const format::SampleRecord& record);
+bool is_sound(const format::ChildRecord& record);
+bool is_sound(const format::SiteRecord& record);
+bool is_sound(const format::MappingSiteRecord& record);
+bool is_sound(const format::LockRecord& record);
+
+}  // namespace libstat

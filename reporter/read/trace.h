@@ -1,0 +1,70 @@
+// A private copy of a trace's records. Every number in it is kUnknown or within kLargestValue, but records
+// may still contradict each other.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shim/format/process.h"
+#include "shim/format/stacks.h"
+
+namespace libstat {
+
+// 36 years of nanoseconds, or an exbibyte: anything above it is damage.
+inline constexpr uint64_t kLargestValue = uint64_t{1} << 60;
+
+struct RecordedChild {
+  format::ChildRecord record;
+  std::vector<std::string> command;
+};
+
+struct RecordedModule {
+  format::ModuleRecord record;
+  std::string path;
+};
+
+struct RecordedFrames {
+  format::FramesRecord record;
+  std::vector<format::Location> locations;
+};
+
+// One program image. Its threads' sizes are all in `settled`.
+struct Image {
+  format::ProcessRecord process{};
+  format::HeapLedger earlier_heap{};  // read before the threads, as process.heap was after them
+  std::vector<std::string> command;   // empty in a fork
+  std::vector<format::ThreadRecord> threads;
+  std::vector<format::SampleRecord> samples;  // oldest first
+  std::vector<RecordedChild> children;
+  std::vector<RecordedModule> modules;
+  std::vector<RecordedFrames> frames;
+  std::vector<format::SiteRecord> sites;
+  std::vector<format::MappingSiteRecord> mappings;
+  std::vector<format::LockRecord> locks;
+};
+
+struct Trace {
+  format::FileHeader header{};
+  std::vector<RecordedChild> launched;  // one, if `statreport run` made the trace
+  std::vector<Image> images;
+  bool truncated = false;
+  size_t damaged_count = 0;  // records and extents that were left out
+};
+
+// Throws Error unless the bytes start with a whole header that this version can read.
+void require_trace_header(std::span<const std::byte> bytes, const std::string& path);
+
+// The bytes must be aligned to 16, and running programs may be writing to them.
+Trace parse_trace(std::span<const std::byte> bytes, const std::string& path);
+
+// A fixed-size field, which need not end in NUL.
+template <size_t kSize>
+std::string field_text(const char (&field)[kSize]) {
+  return {field, strnlen(field, kSize)};
+}
+
+}  // namespace libstat

@@ -1,0 +1,37 @@
+#include "reporter/render/highlights.h"
+
+#include "reporter/symbols/locks.h"
+#include "reporter/symbols/sites.h"
+
+namespace libstat {
+namespace {
+
+constexpr size_t kMostPeakSites = 3;
+constexpr double kSmallestPeakShare = 0.05;
+constexpr double kNegligiblePeakShare = 0.005;
+constexpr double kShortestNamedWaitSeconds = 0.001;
+
+}  // namespace
+
+Highlights find_highlights(const Run& run) {
+  Symbolizer symbolizer;
+  Highlights highlights;
+  const SiteRanking ranking = rank_sites(run, symbolizer, {.negligible_share = kNegligiblePeakShare});
+  highlights.peak_process = ranking.peak_process;
+  for (const Site& site : ranking.sites) {
+    if (highlights.peak_sites.size() == kMostPeakSites || ranking.share(site) < kSmallestPeakShare) break;
+    if (site.culprit == nullptr) continue;
+    highlights.peak_sites.push_back(
+        {frame_label(site.culprit), ranking.share(site), site.live_at_peak_bytes.value});
+  }
+
+  const std::vector<RankedLock> locks = rank_locks(run, symbolizer);
+  if (!locks.empty() && locks[0].contended && locks[0].lock->wait_seconds >= kShortestNamedWaitSeconds) {
+    const Frame* waiter = symbolizer.culprit(locks[0].process->stacks, locks[0].lock->stack);
+    highlights.most_waited = {lock_name(locks[0], symbolizer), locks[0].lock->wait_seconds,
+                              waiter != nullptr ? std::optional(frame_label(waiter)) : std::nullopt};
+  }
+  return highlights;
+}
+
+}  // namespace libstat

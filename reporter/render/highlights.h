@@ -1,0 +1,28 @@
+// The code that the summary names. Its JSON has the same.
+#pragma once
+
+#include "reporter/model/run.h"
+
+namespace libstat {
+
+struct PeakSite {
+  std::string label;
+  double share = 0;
+  uint64_t bytes = 0;
+};
+
+struct WaitedLock {
+  std::string name;
+  double wait_seconds = 0;
+  std::optional<std::string> waiter;
+};
+
+struct Highlights {
+  std::vector<PeakSite> peak_sites;
+  const Process* peak_process = nullptr;  // if the sites are at its peak, and not at the tree's
+  std::optional<WaitedLock> most_waited;
+};
+
+Highlights find_highlights(const Run& run);
+
+}  // namespace libstat
