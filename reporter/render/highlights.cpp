@@ -25,7 +25,7 @@ Highlights find_highlights(const Run& run) {
         {frame_label(site.culprit), ranking.share(site), site.live_at_peak_bytes.value});
   }
 
-  const std::vector<RankedLock> locks = rank_locks(run, symbolizer);
+  const std::vector<RankedLock> locks = rank_locks(run);
   if (!locks.empty() && locks[0].contended && locks[0].lock->wait_seconds >= kShortestNamedWaitSeconds) {
     const Frame* waiter = symbolizer.culprit(locks[0].process->stacks, locks[0].lock->stack);
     highlights.most_waited = {lock_name(locks[0], symbolizer), locks[0].lock->wait_seconds,

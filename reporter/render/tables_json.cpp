@@ -56,7 +56,7 @@ std::string render_timeline_json(const Run& run) {
 std::string render_locks_json(const Run& run, Symbolizer& symbolizer, size_t limit) {
   Json locks = Json::array();
   size_t listed[2] = {};
-  for (const RankedLock& ranked : rank_locks(run, symbolizer)) {
+  for (const RankedLock& ranked : rank_locks(run)) {
     if (listed[ranked.contended ? 1 : 0]++ >= limit) continue;
     const Lock& lock = *ranked.lock;
     locks.push_back({{"name", lock_name(ranked, symbolizer)},

@@ -1,5 +1,5 @@
 // `statreport processes`, `threads` and `locks`, as text.
-#include <fmt/core.h>
+#include <span>
 
 #include "reporter/model/arithmetic.h"
 #include "reporter/model/sync.h"
@@ -136,7 +136,7 @@ std::string render_threads(const Run& run, const Terminal& terminal) {
 }
 
 std::string render_locks(const Run& run, Symbolizer& symbolizer, size_t limit, const Terminal& terminal) {
-  const std::vector<RankedLock> locks = rank_locks(run, symbolizer);
+  const std::vector<RankedLock> locks = rank_locks(run);
   const auto first_idle =
       std::find_if(locks.begin(), locks.end(), [](const RankedLock& lock) { return !lock.contended; });
   const bool show_pids = run.processes.size() > 1;

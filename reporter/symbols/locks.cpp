@@ -14,22 +14,20 @@ constexpr size_t kMostFutexesNamed = 32;
 
 // What the innermost frames say that a futex is for, where they are those of Rust's standard library.
 std::optional<bool> is_lock_by_waiter(const Stacks& stacks, StackId stack, Symbolizer& symbolizer) {
-  constexpr int kInnermostFrames = 3;
-  for (int depth = 0; stack && depth < kInnermostFrames; depth++, stack = stacks.frames[*stack].caller) {
-    for (const Frame& frame : symbolizer.frames(stacks, stacks.frames[*stack].return_address)) {
-      const auto names = [&](const char* word) {
-        return frame.function && frame.function->find(word) != std::string::npos;
-      };
-      if (names("lock_contended") || names("read_contended") || names("write_contended")) return true;
-      if (names("Condvar") || names("Parker") || names("thread::park")) return false;
-    }
+  constexpr size_t kInnermostFrames = 8;
+  for (const Frame* frame : symbolizer.stack(stacks, stack, kInnermostFrames)) {
+    const auto names = [&](const char* word) {
+      return frame->function && frame->function->find(word) != std::string::npos;
+    };
+    if (names("lock_contended") || names("read_contended") || names("write_contended")) return true;
+    if (names("Condvar") || names("Parker") || names("thread::park")) return false;
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-std::vector<RankedLock> rank_locks(const Run& run, Symbolizer& symbolizer) {
+std::vector<RankedLock> rank_locks(const Run& run) {
   std::vector<RankedLock> locks;
   for (const Process& process : run.processes) {
     for (const Lock& lock : process.stacks.locks) {
@@ -39,6 +37,9 @@ std::vector<RankedLock> rank_locks(const Run& run, Symbolizer& symbolizer) {
   std::stable_sort(locks.begin(), locks.end(), [](const RankedLock& a, const RankedLock& b) {
     return a.lock->wait_seconds > b.lock->wait_seconds;
   });
+  SymbolOptions with_wrappers;
+  with_wrappers.skip_known_wrappers = false;
+  Symbolizer symbolizer(with_wrappers);
   size_t futex_count = 0;
   for (RankedLock& ranked : locks) {
     if (ranked.lock->kind != format::SyncKind::futex || ++futex_count > kMostFutexesNamed) continue;

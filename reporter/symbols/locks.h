@@ -12,7 +12,7 @@ struct RankedLock {
 };
 
 // Contended locks come first, and within each kind the longest wait. The result points into the run.
-std::vector<RankedLock> rank_locks(const Run& run, Symbolizer& symbolizer);
+std::vector<RankedLock> rank_locks(const Run& run);
 
 // Its symbol, or else "mutex at 0x55d0c0de2a0".
 std::string lock_name(const RankedLock& ranked, Symbolizer& symbolizer);
