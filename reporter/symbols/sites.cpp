@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 #include <unordered_map>
+#include <utility>
 
 #include "reporter/error.h"
 
@@ -46,17 +47,24 @@ bool holds_its_peak_at(const Process& process, Number seconds) {
   if (!peak_seconds || seconds < process.start_seconds || (seconds > process.last_seen_seconds && !running)) {
     return false;
   }
+  if (seconds == *peak_seconds) return true;
   const Number from = std::min(*peak_seconds, seconds);
   const Number to = std::max(*peak_seconds, seconds);
   const Number floor_bytes =
       process.figures[Figure::max_live_bytes].value_or(0) - kPlateauTolerance * own_peak_bytes(process);
+  const auto high = [&](std::optional<uint64_t> bytes) { return bytes.value_or(0) >= floor_bytes; };
   Number previous_seconds = process.start_seconds;
   for (const TimelinePoint& point : process.timeline) {
-    if (point.seconds > from && point.seconds < to) {
-      const auto lowest = previous_seconds > from ? point.min_live_bytes : point.live_bytes;
-      if (static_cast<Number>(lowest.value_or(0)) < floor_bytes) return false;
+    const Number start = std::exchange(previous_seconds, point.seconds);
+    if (point.seconds > from && point.seconds < to &&
+        !high(start > from ? point.min_live_bytes : point.live_bytes)) {
+      return false;
     }
-    previous_seconds = point.seconds;
+    // The moment itself has no sample. The heap was high then if it was on average, or before and after.
+    if (start < seconds && seconds <= point.seconds && !high(point.mean_live_bytes) &&
+        !(seconds > *peak_seconds && high(point.live_bytes))) {
+      return false;
+    }
   }
   return true;
 }
