@@ -22,8 +22,11 @@ inline void add_symbol_options(CLI::App& command, SymbolOptions& options) {
       ->type_name("PATTERN")
       ->allow_extra_args(false)
       ->group(group);
-  command
-      .add_flag("!--no-skip", options.skip_known_wrappers, "Keep standard-library and well-known wrappers")
+  const auto keep_wrappers = [&options] {
+    options.skip_known_wrappers = false;
+    options.runtime_lines = true;
+  };
+  command.add_flag_callback("--no-skip", keep_wrappers, "Keep standard-library and well-known wrappers")
       ->group(group);
 }
 

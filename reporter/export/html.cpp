@@ -6,9 +6,10 @@
 #include "reporter/export/export.h"
 #include "reporter/export/flame.h"
 #include "reporter/export/page_tables.h"
-#include "reporter/export/rss_parts.h"
+
 #include "reporter/model/derived.h"
 #include "reporter/render/labels.h"
+#include "reporter/render/remarks.h"
 #include "reporter/render/sites.h"
 #include "reporter/render/summary.h"
 #include "reporter/text/numbers.h"
@@ -61,9 +62,9 @@ Json page_memory(const Run& run) {
         {"seconds", point.seconds},
         {"heap", figure_json(Unit::bytes, point.max_live_bytes ? point.max_live_bytes : point.live_bytes)},
         {"rss", memory ? Json(memory->rss_bytes) : Json()},
-        {"other", memory ? figure_json(Unit::bytes, other_bytes(*memory)) : Json()}};
-    for (const RssPart& part : kRssParts)
-      row[part.key] = figure_json(Unit::bytes, memory ? *memory.*part.bytes : std::nullopt);
+        {"other_bytes", memory ? figure_json(Unit::bytes, other_bytes(*memory)) : Json()}};
+    for (const MemoryPart& part : kMemoryParts)
+      row[std::string(part.key)] = figure_json(Unit::bytes, memory ? *memory.*part.bytes : std::nullopt);
     points.push_back(std::move(row));
   }
   return points;
@@ -80,7 +81,7 @@ Json flame_view(const Profile& profile, const FlameTree& tree, Weight weight) {
   }
   return {{"title", weight ? info(*weight).title : "Lock wait"},
           {"unit", weight ? "bytes" : "nanoseconds"},
-          {"empty", weight ? "No sampled block counts here." : "No wait for a lock was seen."},
+          {"empty", weight ? "No sampled block counts here." : "No contended lock was seen."},
           {"caption", weight ? "" : "All the wait for a lock is put on the stack of one long waiter."},
           {"nodes", std::move(nodes)},
           {"values", std::move(values)}};
@@ -138,21 +139,17 @@ std::string export_html(const Run& run, const Profile& profile, Symbolizer& symb
   data["flame"] = page_flame(run, profile, symbolizer);
   data["tables"] = page_tables(run, symbolizer);
   data["notes"] = Json::array();
-  for (const auto& notes : {run.notes, symbolizer.notes()}) {
-    for (const Note& note : notes) data["notes"].push_back(printable(note.message));
+  for (const auto& finding : {run.verdict, run.advice}) {
+    if (finding) data["notes"].push_back(printable(finding->message));
   }
-
+  for (const Note& note : notes_with_symbols(run, symbolizer))
+    data["notes"].push_back(printable(note.message));
+  
   constexpr std::string_view kSlot = "@data@";
   const std::string_view page = libstat_page;
   std::string html(page.substr(0, page.find(kSlot)));
   // Without "<", nothing in the data can end its script element.
-  for (const char byte : json_line(data)) {
-    if (byte == '<') {
-      html += "\\u003c";
-    } else {
-      html += byte;
-    }
-  }
+  for (const char byte : json_line(data)) html += byte == '<' ? "\\u003c" : std::string_view(&byte, 1);
   html += page.substr(page.find(kSlot) + kSlot.size());
   return html;
 }

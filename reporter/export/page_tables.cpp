@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "reporter/model/sync.h"
 #include "reporter/render/labels.h"
+#include "reporter/symbols/locks.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
 
@@ -128,27 +130,23 @@ Json page_thread_table(const Run& run) {
 }
 
 Json page_lock_table(const Run& run, Symbolizer& symbolizer) {
-  using Entry = std::pair<const Stacks*, const Lock*>;
-  std::vector<Entry> locks;
-  for (const Process& process : run.processes) {
-    for (const Lock& lock : process.stacks.locks) {
-      if (is_contention(lock.kind)) locks.emplace_back(&process.stacks, &lock);
-    }
-  }
+  std::vector<RankedLock> locks = rank_locks(run);
+  std::erase_if(locks, [](const RankedLock& ranked) { return !ranked.contended; });
   const std::string remark =
-      keep_highest(locks, kPageLocks, [](const Entry& entry) { return entry.second->wait_seconds; });
+      keep_highest(locks, kPageLocks, [](const RankedLock& ranked) { return ranked.lock->wait_seconds; });
   Json rows = Json::array();
-  for (const auto& [stacks, lock] : locks) {
-    rows.push_back({printable(lock_name(*stacks, *lock, symbolizer) + " in " +
-                              frame_label(symbolizer.culprit(*stacks, lock->stack))),
-                    sync_kind_name(lock->kind),
-                    span_cell(0, lock->wait_seconds, locks.front().second->wait_seconds),
+  for (const RankedLock& ranked : locks) {
+    const Lock* lock = ranked.lock;
+    rows.push_back({printable(lock_name(ranked, symbolizer) + " in " +
+                              frame_label(symbolizer.culprit(ranked.process->stacks, lock->stack))),
+                    sync_figures(lock->kind).name,
+                    span_cell(0, lock->wait_seconds, locks.front().lock->wait_seconds),
                     duration_text(lock->wait_seconds), with_commas(lock->wait_count),
                     duration_text(lock->max_wait_seconds)});
   }
   return page_table(
       "Locks",
-      locks.empty() ? "No wait for a lock was seen." : "Contended locks, each with one long waiter." + remark,
+      locks.empty() ? "No contended lock was seen." : "Contended locks, each with one long waiter." + remark,
       {{"Lock", "name"}, {"Kind", "text"}, {"", "span"}, {"Waited"}, {"Waits"}, {"Longest"}},
       std::move(rows));
 }

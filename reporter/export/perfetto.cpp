@@ -1,10 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "reporter/export/export.h"
-#include "reporter/export/rss_parts.h"
 #include "reporter/model/derived.h"
+#include "reporter/render/json.h"
 #include "reporter/render/labels.h"
-#include "reporter/render/sites.h"
 #include "reporter/text/strings.h"
 
 namespace libstat {
@@ -42,8 +41,8 @@ class EventWriter {
         add_counter(pid, "Heap", seconds, heap);
       }
       if (point.memory) {
-        for (const RssPart& part : kRssParts) {
-          if (const auto bytes = *point.memory.*part.bytes) rss[part.key] = *bytes;
+        for (const MemoryPart& part : kMemoryParts) {
+          if (const auto bytes = *point.memory.*part.bytes) rss[std::string(part.label)] = *bytes;
         }
         rss["other"] = figure_json(Unit::bytes, other_bytes(*point.memory));
         rss["total"] = point.memory->rss_bytes;

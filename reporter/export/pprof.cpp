@@ -38,6 +38,7 @@ constexpr char kDefaultType[] = "peak_space";
 constexpr SampleType kSampleTypes[] = {
     {"alloc_objects", "count", [](const ProfileSample& s) { return s.heap.allocation_count.value; }},
     {"alloc_space", "bytes", [](const ProfileSample& s) { return s.heap.allocated_bytes.value; }},
+    {"inuse_objects", "count", [](const ProfileSample& s) { return s.heap.live_at_end_count.value; }},
     {"inuse_space", "bytes", [](const ProfileSample& s) { return s.heap.live_at_end_bytes.value; }},
     {kDefaultType, "bytes", [](const ProfileSample& s) { return s.heap.live_at_peak_bytes.value; }},
     {"contentions", "count", [](const ProfileSample& s) { return s.wait_count; }},

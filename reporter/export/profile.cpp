@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "reporter/render/labels.h"
+#include "reporter/symbols/locks.h"
 
 namespace libstat {
 
@@ -21,14 +21,12 @@ Profile collect_profile(const Run& run, Symbolizer& symbolizer, Measure measure)
   for (const Site& site : profile.ranking.sites) {
     profile.samples.push_back({stack_of(*site.stacks, site.stack), site});
   }
-  for (const Process& process : run.processes) {
-    for (const Lock& lock : process.stacks.locks) {
-      if (!is_contention(lock.kind)) continue;
-      profile.samples.push_back({stack_of(process.stacks, lock.stack),
-                                 {},
-                                 lock.wait_count,
-                                 static_cast<uint64_t>(std::round(lock.wait_seconds * 1e9))});
-    }
+  for (const auto& [process, lock, contended] : rank_locks(run)) {
+    if (!contended) break;
+    profile.samples.push_back({stack_of(process->stacks, lock->stack),
+                               {},
+                               lock->wait_count,
+                               static_cast<uint64_t>(std::round(lock->wait_seconds * 1e9))});
   }
   return profile;
 }

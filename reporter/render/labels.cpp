@@ -30,22 +30,6 @@ std::string end_text(const End& end) {
   return "end unknown";
 }
 
-std::string_view sync_kind_name(format::SyncKind kind) {
-  constexpr std::string_view kNames[format::kSyncKindCount] = {
-      "mutex", "rwlock", "spinlock", "condition", "semaphore", "barrier", "futex"};
-  return kNames[static_cast<size_t>(kind)];
-}
-
-bool is_contention(format::SyncKind kind) {
-  using format::SyncKind;
-  return kind != SyncKind::condition && kind != SyncKind::semaphore && kind != SyncKind::barrier;
-}
-
-std::string lock_name(const Stacks& stacks, const Lock& lock, Symbolizer& symbolizer) {
-  if (!lock.address) return "(all others)";
-  return symbolizer.data_symbol(stacks, lock.location).value_or(fmt::format("{:#x}", *lock.address));
-}
-
 std::string size_class_text(const SizeClass& size_class) {
   const std::string from = with_commas(size_class.min_bytes);
   if (!size_class.max_bytes) return from + " and more";

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reporter/render/json.h"
+#include "reporter/render/remarks.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
 #include "reporter/text/table.h"
@@ -145,7 +146,7 @@ std::vector<std::string> incomplete_remarks(const std::vector<Run>& runs) {
   std::vector<std::string> remarks;
   for (const auto& [code, found] : by_code) {
     const std::string more = found.size() > 1 ? " and " + counted(found.size() - 1, "other") : "";
-    remarks.push_back(fmt::format("Note: {}{}: {}", found[0].first->path, more, found[0].second->message));
+    remarks.push_back(fmt::format("{}{}: {}", found[0].first->path, more, found[0].second->message));
   }
   return remarks;
 }
@@ -153,7 +154,6 @@ std::vector<std::string> incomplete_remarks(const std::vector<Run>& runs) {
 }  // namespace
 
 std::string render_many(const std::vector<Run>& runs, const Terminal& terminal) {
-  const size_t width = terminal.width.value_or(SIZE_MAX);
   const std::string program = program_name(runs.front().processes.front().command);
   const bool one_program = std::all_of(runs.begin(), runs.end(), [&](const Run& run) {
     return program_name(run.processes.front().command) == program;
@@ -165,12 +165,12 @@ std::string render_many(const std::vector<Run>& runs, const Terminal& terminal) 
   for (const auto& [own, row, others_median] : outliers) {
     const Unit unit = info(row->figure).unit;
     const std::string line =
-        fmt::format("Outlier: {}. {} {}, against a median of {} in the others.", run_identity(*own.run),
-                    row->label, figure_text(unit, own.value), figure_text(unit, others_median));
-    text += terminal.paint(Style::yellow, wrap(printable(line), width, "         "));
+        fmt::format("{}. {} {}, against a median of {} in the others.", run_identity(*own.run), row->label,
+                    figure_text(unit, own.value), figure_text(unit, others_median));
+    text += remark_text("Outlier", line, terminal);
   }
   if (outliers.empty()) text += "No trace stands out.\n";
-  for (const std::string& remark : incomplete_remarks(runs)) text += wrap(printable(remark), width, "      ");
+  for (const std::string& remark : incomplete_remarks(runs)) text += remark_text("Note", remark, terminal);
   return text;
 }
 
@@ -200,7 +200,7 @@ std::string render_many_json(const std::vector<Run>& runs) {
     const Process& first = run.processes.front();
     traces.push_back({{"path", run.path},
                       {"host", run.host},
-                      {"pid", first.pid ? Json(*first.pid) : Json()},
+                      {"pid", or_null(first.pid)},
                       {"command", first.command},
                       {"run", account_json(run)}});
   }

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "reporter/render/remarks.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
 #include "reporter/text/table.h"
@@ -60,8 +61,7 @@ Table site_table(const SiteRanking& ranking, Symbolizer& symbolizer, Grouping gr
   return table;
 }
 
-std::vector<Note> notes_with_symbols(const Run& run, const SiteRanking& ranking,
-                                     const Symbolizer& symbolizer) {
+std::vector<Note> all_site_notes(const Run& run, const SiteRanking& ranking, const Symbolizer& symbolizer) {
   std::vector<Note> notes = site_notes(run, ranking);
   for (Note& note : symbolizer.notes()) notes.push_back(std::move(note));
   return notes;
@@ -152,7 +152,10 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
         "blocks inherited over a fork are in the total, but belong to the parent's sites");
   }
   for (const Note& note : run.notes) {
-    const auto about_heap = [](const std::string& key) { return key.empty() || key.starts_with("heap"); };
+    const auto about_heap = [](const std::string& key) {
+      return info(Figure::allocated_bytes).key.starts_with(key) ||
+             info(Figure::max_live_bytes).key.starts_with(key);
+    };
     if (std::any_of(note.partial.begin(), note.partial.end(), about_heap)) notes.push_back(note);
   }
   return notes;
@@ -168,16 +171,12 @@ std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery
   const size_t rows = view.limit == 0 ? count : std::min(count, view.limit.value_or(kDefaultSiteRows));
 
   std::string text;
-  if (rows > 0)
-    text = site_table(ranking, symbolizer, query.grouping, rows, view.caller_count).render(terminal) + "\n";
-  const size_t width = terminal.width.value_or(SIZE_MAX);
-  if (rows < count)
-    text += fmt::format("{} not shown; -n 0 lists all.\n", counted(count - rows, "smaller site"));
-  text += wrap(site_coverage_text(ranking), width, "");
-  for (const Note& note : notes_with_symbols(run, ranking, symbolizer)) {
-    text += wrap("Note: " + printable(note.message), width, "      ");
+  if (rows > 0) {
+    text = site_table(ranking, symbolizer, query.grouping, rows, view.caller_count).render(terminal);
+    text += left_out_text(count, rows) + "\n";
   }
-  return text;
+  text += wrap(site_coverage_text(ranking), terminal.width.value_or(SIZE_MAX), "");
+  return text + notes_text(all_site_notes(run, ranking, symbolizer), terminal);
 }
 
 std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const SiteQuery& query,
@@ -209,7 +208,7 @@ std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const Site
       {"exact_total", figure_json(info(query.measure).unit, ranking.total)},
       {"sum", site_figures_json(ranking.sum, slop_known)},
       {"peak_process_id", ranking.peak_process != nullptr ? Json(ranking.peak_process->id) : Json()},
-      {"notes", notes_json(notes_with_symbols(run, ranking, symbolizer))}};
+      {"notes", notes_json(all_site_notes(run, ranking, symbolizer))}};
   text += "\n],\n" + json_line(rest).substr(1) + "\n";
   return text;
 }

@@ -11,6 +11,8 @@ struct SymbolOptions {
   bool debuginfod = false;              // ask the servers in DEBUGINFOD_URLS
   std::vector<std::string> skip;        // shell patterns for more wrappers, by function, file or module
   bool skip_known_wrappers = true;
+  // Inflating libc's debug file takes longer than all the rest of a report, for lines that are rarely wanted.
+  bool runtime_lines = false;
 };
 
 }  // namespace libstat

@@ -32,6 +32,7 @@ void add_estimate(Estimate& sum, const Estimate& part) {
 
 void add_site(HeapSite& sum, const HeapSite& part) {
   sum.sample_count += part.sample_count;
+  add_estimate(sum.live_at_end_count, part.live_at_end_count);
   for (const MeasureInfo& measure : kMeasures) add_estimate(sum.*measure.member, part.*measure.member);
 }
 

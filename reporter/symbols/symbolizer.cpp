@@ -61,19 +61,18 @@ struct Symbolizer::State {
     }
     KnownModule& added = modules.emplace(module.path, KnownModule{})->second;
     added.symbols.emplace(module, options);
-    added.runtime = options.skip_known_wrappers && is_runtime_module(module.path);
+    added.runtime = is_runtime_module(module.path);
     return added;
   }
 
-  static const Stack& frames_at(KnownModule& module, uint64_t return_address) {
+  const Stack& frames_at(KnownModule& module, uint64_t return_address) const {
     Stack& stack = module.by_return_address[return_address];
     if (!stack.empty()) return stack;
     // The call ends where the return address begins, which may be on another line or in another function.
     const uint64_t address = return_address - 1;
     std::vector<Frame> frames(1);
     frames[0].address = address;
-    // Inflating libc's debug file would take longer than all the rest, for lines that are rarely wanted.
-    if (module.symbols) frames = module.symbols->frames(address, !module.runtime);
+    if (module.symbols) frames = module.symbols->frames(address, !module.runtime || options.runtime_lines);
     for (Frame& frame : frames) stack.push_back(&*module.frames.insert(std::move(frame)).first);
     return stack;
   }
@@ -102,7 +101,7 @@ struct Symbolizer::State {
     for (size_t depth = 0; id && depth < kMaxDepth; depth++, id = stacks.frames[*id].caller) {
       const Address& address = stacks.frames[*id].return_address;
       KnownModule& module = module_of(stacks, address);
-      if (module.runtime) continue;
+      if (module.runtime && options.skip_known_wrappers) continue;
       const Stack& frames = frames_at(module, address.value);
       for (size_t i = 0; i < frames.size(); i++) {
         if (is_wrapper(frames[i])) continue;

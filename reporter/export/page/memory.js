@@ -8,7 +8,7 @@ const RSS_PARTS = [
 class MemoryChart {
   constructor(points) {
     this.points = points;
-    this.parts = RSS_PARTS.filter(([key]) => points.some((point) => point[key]));
+    this.parts = RSS_PARTS.filter(([key]) => points.some((point) => point[`${key}_bytes`]));
     this.showHeap = points.some((point) => point.heap);
     const highest = (key) => points.reduce((best, point) => (point[key] > best[key] ? point : best));
     this.peaks = {rss: highest("rss"), heap: highest("heap")};
@@ -19,7 +19,7 @@ class MemoryChart {
   rows() {
     return this.points.map((point) => {
       let top = 0;
-      const stacked = this.parts.map(([key]) => (point.rss === null ? null : (top += Math.max(point[key], 0))));
+      const stacked = this.parts.map(([key]) => (point.rss === null ? null : (top += Math.max(point[`${key}_bytes`], 0))));
       return [point.seconds, ...stacked.map((bytes) => bytes && Math.min(bytes, point.rss)), point.heap];
     });
   }
@@ -68,7 +68,7 @@ class MemoryChart {
   showLegend(point) {
     const amount = (bytes) => element("b", {}, bytes === null ? "-" : bytesText(bytes));
     const parts = this.parts.map(([key, title]) =>
-        element("div", {}, element("i", {style: `background:var(--${key})`}), title, amount(point[key])));
+        element("div", {}, element("i", {style: `background:var(--${key})`}), title, amount(point[`${key}_bytes`])));
     const heap = element("button", {type: "button", ariaPressed: this.showHeap, title: "Show or hide this line"},
         element("i", {className: "line", style: "background:var(--text)"}), "Heap requested", amount(point.heap));
     heap.onclick = () => {
