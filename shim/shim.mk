@@ -7,6 +7,8 @@ SHIM_VERSION_SCRIPT := $(wildcard shim/platform/$(firstword $(subst -, ,$(shell 
 SHIM_FLAGS := -O2 -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-exceptions -fno-rtti \
 	-fasynchronous-unwind-tables -fno-threadsafe-statics -fno-stack-protector -fomit-frame-pointer \
 	-fcf-protection=none -fno-lto -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -ffunction-sections -fdata-sections
+# Saves GCC a move on the hot path. Clang has no such pass.
+$(BUILD)/shim/hooks/malloc.o: SHIM_FLAGS += $(if $(findstring clang,$(shell $(CXX) --version)),,-frename-registers)
 # No libstdc++, whose start-up would show in a C program's figures. GCC's unwinder is a private copy.
 SHIM_LDFLAGS := -shared -nodefaultlibs -Wl,-soname,libstat.so,-z,now,-z,defs,-z,nodelete,-Bsymbolic \
 	-Wl,--gc-sections,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE $(SHIM_VERSION_SCRIPT:%=-Wl,--version-script=%)

@@ -24,7 +24,7 @@ enum class State : uint32_t { cold, starting, recording, off };
 State state;
 
 bool start_loaded() {
-  const LoadedObject libc = definer_of("gnu_get_libc_version", LoadedObject::shim().next());
+  const LoadedObject libc = LoadedObject::libc();
   clocks.read = reinterpret_cast<decltype(clocks.read)>(libc.function("clock_gettime"));
   const bool wanted =
       getauxval(AT_SECURE) == 0 && LoadedObject::executable().symbol("libstat_do_not_record") == nullptr;

@@ -56,7 +56,7 @@ inline size_t usable_bytes(const void* block) {
 namespace size_class {
 
 inline constexpr unsigned kCellShift = 3;
-inline constexpr size_t kMaxBytes = 16 << 10;
+inline constexpr size_t kMaxBytes = 32 << 10;
 inline uint16_t usable_sizes[kMaxBytes / 8 + 1];
 
 inline uint16_t& usable_bytes(size_t requested_bytes) {

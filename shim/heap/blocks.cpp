@@ -1,18 +1,28 @@
 #include "shim/heap/blocks.h"
 
+#include <utility>
+
 #include "shim/memory/side_table.h"
 
 namespace libstat {
 namespace {
 
-constexpr uint8_t kCoded = 0x80, kSampled = 0x40, kCodeMask = 0x3f;
-constexpr uint8_t kLongCode = 62, kOwnCode = 63;
-constexpr size_t kLongCells = 7;
+constexpr size_t kLongCode = 62, kOwnCode = 63;
+constexpr size_t kLongCells = 6;
 // A block of this size owns the cells that a long size needs.
-constexpr size_t kLeastLongBytes = 57;
+constexpr size_t kLeastLongBytes = 49;
 
 bool is_chunk() {
   return allocator.kind == AllocatorKind::chunks;
+}
+
+int8_t encode(size_t code, bool sampled) {
+  return static_cast<int8_t>(is_chunk() ? 0x80 | (sampled ? 0x40 : 0) | code : code << 2 | (sampled ? 2 : 0));
+}
+
+size_t decode(uint8_t cell, bool& sampled) {
+  sampled = (cell & (is_chunk() ? 0x40 : 2)) != 0;
+  return is_chunk() ? cell & 0x3f : cell >> 2;
 }
 
 uintptr_t index_of(const void* address) {
@@ -29,14 +39,20 @@ bool crosses_leaves(uintptr_t index) {
   return index % side_table::kLeafCells + kLongCells >= side_table::kLeafCells;
 }
 
-// Stores the 7 cells after `cell`, and gives back what they held.
+// Stores the cells after `cell`, and gives back what they held.
 bool exchange_long(int8_t* cell, uintptr_t index, uint64_t& value) {
   uint64_t before = 0;
   if (!crosses_leaves(index)) {
-    std::memcpy(&before, cell, sizeof before);
-    const uint64_t after = value << 8 | (before & 0xff);
-    std::memcpy(cell, &after, sizeof after);
-    value = before >> 8;
+    // In two pieces that a later load can take straight from the stores.
+    uint32_t low = 0;
+    uint16_t high = 0;
+    std::memcpy(&low, cell + 1, sizeof low);
+    std::memcpy(&high, cell + 1 + sizeof low, sizeof high);
+    const auto new_low = static_cast<uint32_t>(value);
+    const auto new_high = static_cast<uint16_t>(value >> 32);
+    std::memcpy(cell + 1, &new_low, sizeof low);
+    std::memcpy(cell + 1 + sizeof low, &new_high, sizeof high);
+    value = uint64_t{high} << 32 | low;
     return true;
   }
   for (size_t i = 0; i < kLongCells; i++) {
@@ -68,14 +84,14 @@ bool put_block(const void* address, Block& block, bool plain) {
   const size_t usable = usable_bytes(address, block.requested_bytes);
   block.slop_bytes = usable - block.requested_bytes;
 
-  size_t code = block.requested_bytes < kLeastLongBytes ? block.requested_bytes : kLongCode;
+  size_t code = block.requested_bytes < kLeastLongBytes ? 1 + block.requested_bytes : kLongCode;
   if (is_chunk()) {
     const bool is_long =
         block.requested_bytes >= format::kLargeBytes || (chunk::header_word(address) & chunk::kIsMapped) != 0;
     // glibc splits off any spare room over 32 bytes, so the slop of other chunks is 56 at most.
-    code = is_long ? kLongCode : block.slop_bytes;
+    code = is_long ? kLongCode : 1 + block.slop_bytes;
     if (!is_long && !block.sampled) {
-      *cell = static_cast<int8_t>(code + kSlopBias);
+      *cell = static_cast<int8_t>(block.slop_bytes + kSlopBias);
       return true;
     }
   } else if (matches_size_class(block.requested_bytes, usable, plain) && !block.sampled &&
@@ -85,35 +101,34 @@ bool put_block(const void* address, Block& block, bool plain) {
   }
   uint64_t size = block.requested_bytes;
   if (code == kLongCode && !exchange_long(cell, index, size)) return false;
-  *cell = static_cast<int8_t>(kCoded | (block.sampled ? kSampled : 0) | code);
+  *cell = encode(code, block.sampled);
   return true;
 }
 
 void put_own_block(const void* address) {
   int8_t* cell = side_table::find(index_of(address), true);
-  if (cell != nullptr) *cell = static_cast<int8_t>(kCoded | kOwnCode);
+  if (cell != nullptr) *cell = encode(kOwnCode, false);
 }
 
 Found take_block(const void* address, Block& block) {
   const uintptr_t index = index_of(address);
   int8_t* cell = side_table::find(index, false);
   if (cell == nullptr || *cell == 0) return Found::nothing;
-  const int8_t first = *cell;
-  if (first > 0 && !is_chunk()) {
-    block.requested_bytes = read_sized(cell);
+  if (int64_t bytes = 0; !is_chunk() && (is_wide_compact(cell) || read_tiny_compact(cell, bytes))) {
+    block.requested_bytes = is_wide_compact(cell) ? read_wide_compact(cell) : bytes;
     block.slop_bytes = size_class::usable_bytes(block.requested_bytes) - block.requested_bytes;
-    cell[sized_extra_cells(first)] = cell[0] = 0;
+    std::memset(cell, 0, is_wide_compact(cell) ? 2 : 1);
     return Found::counted;
   }
-  *cell = 0;
-  const size_t code = first > 0 ? first - kSlopBias : first & kCodeMask;
-  if (first < 0 && code == kOwnCode) return Found::own;
-  block.sampled = first < 0 && (first & kSampled) != 0;
+  const int8_t first = std::exchange(*cell, 0);
+  const size_t code =
+      is_chunk() && first > 0 ? 1 + first - kSlopBias : decode(static_cast<uint8_t>(first), block.sampled);
+  if (code == kOwnCode) return Found::own;
   uint64_t size = 0;
-  if (first < 0 && code == kLongCode) {
+  if (code == kLongCode) {
     exchange_long(cell, index, size);
   } else {
-    size = is_chunk() ? chunk::usable_bytes(address) - code : code;
+    size = is_chunk() ? chunk::usable_bytes(address) - (code - 1) : code - 1;
   }
   block.requested_bytes = size;
   block.slop_bytes = usable_bytes(address, size) - size;

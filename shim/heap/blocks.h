@@ -1,14 +1,14 @@
 // What the side table holds for a block: enough for `free` to learn the size that was requested.
 //
-// The cell at the block's address is 0 if the block is not ours, and positive in the compact forms that the
-// hot path reads. A negative one has a flag for "sampled", and a code. A block owns one cell for each 32
-// (glibc) or 8 (others) of its bytes, so a long size can run on into the cells after.
+// The cell at the block's address is 0 if the block is not ours. A block owns one cell for each 32 (glibc) or
+// 8 (others) of its bytes, so a long size can run on into the cells after. The hot path reads compact forms.
 //
-//                 glibc                                  other allocators
-//   compact       slop + kSlopBias                       0x20 | size, up to 8;  0x40 | size % 64, size / 64
-//   code < 57     the slop                               the size
-//   kLongCode     the size is in the next 7 cells        the same
-//   kOwnCode      allocated for the shim; not counted    the same
+//                  glibc                       other allocators
+//   compact        0sssssss  slop + kSlopBias  sssssss1 ssssssss  the size, if over 8; its class gives the
+//   slop coded          1Scccccc                    ccccccS0           S is set if the block is sampled code
+//   1 to 57   1 + the slop                1 + the size (to 48), or kTinyCode + the size as a compact form
+//   kLongCode      the size is in the next 6 cells
+//   kOwnCode       allocated for the shim, and not counted
 #pragma once
 
 #include "shim/heap/allocator.h"
@@ -24,21 +24,30 @@ struct Block {
 // (header | kFlags) - requested is the slop plus this, so neither direction needs another step.
 inline constexpr int kSlopBias = 15;
 
-// Branch-free, since tiny and larger blocks come in no order. The second cell is the block's own only if
-// the size is over 8.
+inline constexpr int64_t kTinyCode = 50, kMaxTinyBytes = 8;
+
 inline void write_sized(int8_t* cell, size_t requested_bytes) {
-  const size_t has_two = requested_bytes > 8 ? 1 : 0;
-  cell[has_two] = static_cast<int8_t>(requested_bytes >> 6);
-  cell[0] = static_cast<int8_t>((0x20 << has_two) | (requested_bytes & 63));
+  const auto wide = static_cast<uint16_t>(2 * requested_bytes + 1);
+  if (requested_bytes > kMaxTinyBytes) [[likely]] {
+    std::memcpy(cell, &wide, sizeof wide);
+  } else {
+    *cell = static_cast<int8_t>((kTinyCode + requested_bytes) << 2);
+  }
 }
 
-inline size_t sized_extra_cells(int first_cell) {
-  return static_cast<size_t>(first_cell) >> 6;
+inline bool is_wide_compact(const int8_t* cell) {
+  return (*cell & 1) != 0;
 }
 
-inline size_t read_sized(const int8_t* cell) {
-  const size_t has_two = sized_extra_cells(cell[0]);
-  return (cell[0] & (31 | has_two << 5)) | (static_cast<uint8_t>(cell[has_two]) & -has_two) << 6;
+inline int64_t read_wide_compact(const int8_t* cell) {
+  uint16_t wide = 0;
+  std::memcpy(&wide, cell, sizeof wide);
+  return int64_t{wide} >> 1;
+}
+
+inline bool read_tiny_compact(const int8_t* cell, int64_t& requested_bytes) {
+  requested_bytes = (static_cast<uint8_t>(*cell) >> 2) - kTinyCode;
+  return requested_bytes >= 0 && requested_bytes <= kMaxTinyBytes;
 }
 
 // `plain`: it came straight from the allocator's malloc or calloc, so it shows the class of its size.

@@ -1,7 +1,7 @@
 #include "shim/heap/calibration.h"
 
 #include <algorithm>
-#include <utility>
+#include <functional>
 
 #include "shim/heap/hot_path.h"
 #include "shim/timeline/usage.h"
@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kBlockCount = 64;
 constexpr size_t kRounds = 8;
-constexpr size_t kBlockBytes = 24;
+size_t block_bytes;
 
 struct alignas(32) Chunk {
   uint64_t previous, header = 32;
@@ -28,29 +28,23 @@ Chunk chunks[kBlockCount];
 
 template <bool kChunks>
 [[gnu::noinline]] void count_one(void* address, size_t bytes) {
-  (kChunks ? count_chunk : count_sized)(address, bytes, static_cast<int64_t>(bytes));
+  (kChunks ? count_chunk : count_sized)(address, bytes);
 }
 
 template <bool kChunks>
 [[gnu::noinline]] void release_one(const void* address) {
-  const Thread& thread = *local.thread;
-  CompactBlock block;
-  if ((kChunks ? find_chunk(thread.chunk_frees, address, block)
-               : find_sized(thread.sized_frees, address, block)) &&
-      release_compact(thread, thread.record->heap, block)) {
-    count_free_call(thread.record->heap);
-  }
+  int64_t bytes = 0;
+  if ((kChunks ? retire_chunk : retire_sized)(address, bytes)) count_free_call(*local.counters);
 }
 
 template <bool kChunks>
 uint64_t time_calls() {
-  const Window window{address_of(chunks) >> (kChunks ? chunk::kCellShift : size_class::kCellShift),
-                      sizeof scratch.cells, scratch.cells};
-  Thread& thread = scratch.thread;
-  thread.chunk_allocations = thread.chunk_frees = thread.sized_allocations = thread.sized_frees = window;
+  std::ranges::fill(
+      local.windows,
+      Window{address_of(chunks) >> (kChunks ? chunk::kCellShift : size_class::kCellShift), scratch.cells});
   const uint64_t start_ns = now_ns();
   for (size_t round = 0; round < kRounds; round++) {
-    for (Chunk& chunk : chunks) count_one<kChunks>(chunk.bytes, load(kBlockBytes));
+    for (Chunk& chunk : chunks) count_one<kChunks>(chunk.bytes, load(block_bytes));
     for (const Chunk& chunk : chunks) release_one<kChunks>(chunk.bytes);
   }
   return now_ns() - start_ns;
@@ -68,13 +62,22 @@ void calibrate_when_busy(const Thread& thread) {
   scratch.record.heap.balance.room = scratch.record.heap.frees.room = kPlenty;
   std::ranges::fill(scratch.record.heap.sizes.pending, -kPlenty);
 
-  Thread* const real = std::exchange(local.thread, &scratch.thread);
+  std::ranges::fill(scratch.thread.window_cells, sizeof scratch.cells);
+  // An unlearned size would leave the hot path.
+  const auto* learned =
+      std::ranges::find_if(size_class::usable_sizes + 2, std::end(size_class::usable_sizes), std::identity());
+  if (allocator.kind != AllocatorKind::chunks && learned == std::end(size_class::usable_sizes)) return;
+  block_bytes = allocator.kind == AllocatorKind::chunks ? 24 : 8 * (learned - size_class::usable_sizes);
+
+  const Local real = local;
+  local.thread = &scratch.thread;
+  local.counters = &scratch.record.heap;
   uint64_t least_ns = UINT64_MAX;
   for (int tries = 0; tries < 3; tries++) {
     least_ns = std::min(least_ns,
                         allocator.kind == AllocatorKind::chunks ? time_calls<true>() : time_calls<false>());
   }
-  local.thread = real;
+  local = real;
   store(counting_picoseconds, std::max<uint64_t>(1, least_ns * 1000 / (2 * kRounds * kBlockCount)));
 }
 

@@ -9,15 +9,17 @@ namespace {
 
 constexpr uint32_t kBurstCalls = 4;
 constexpr uint32_t kMostCallsPerBeat = 4096;
-constexpr uint64_t kBurstIntervalNs = 200 * kMicrosecond;
+// A burst costs some ten readings of a clock, so the interval follows what one costs here.
+constexpr uint64_t kClockReadsPerInterval = 12'000;
 // A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
 constexpr int64_t kOutlierTicks = 1 << 17;
 
 // Doubles `spacing` when events come too fast, and halves it when they come too slowly.
 void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
   const uint64_t elapsed_ns = now_ns - std::exchange(last_ns, now_ns);
-  if (elapsed_ns < kBurstIntervalNs / 2) spacing = std::min(kMostCallsPerBeat, spacing + spacing / 2 + 1);
-  if (elapsed_ns > kBurstIntervalNs * 2) spacing -= spacing / 2;
+  const uint64_t interval_ns = kClockReadsPerInterval * clocks.read_cost_ns;
+  if (elapsed_ns < interval_ns / 2) spacing = std::min(kMostCallsPerBeat, spacing + spacing / 2 + 1);
+  if (elapsed_ns > interval_ns * 2) spacing -= spacing / 2;
 }
 
 }  // namespace

@@ -45,23 +45,23 @@ void publish_for_sites(Thread& thread, uint64_t now_ns) {
     publish_balance(thread, now_ns);
 }
 
+void mark_sampled(const void* address, Block& block, bool sampled) {
+  take_block(address, block);
+  block.sampled = sampled;
+  put_block(address, block);
+}
+
 void sample_block(Work& work, const void* address, uint32_t weight) {
-  Block block;
   publish_for_sites(work.thread, work.start_ns);
-  if (const Holding holding(stacks_lock); holding && take_block(address, block) == Found::counted) {
-    block.sampled = true;
-    if (!put_block(address, block) ||
-        !add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight)) {
-      trace::count_lost_record();
-      take_block(address, block);
-      block.sampled = false;
-      put_block(address, block);
-    }
-  } else {
-    trace::count_lost_record();
+  const format::SiteRecord* site = nullptr;
+  if (const Holding holding(stacks_lock); holding && is_tracked(address)) {
+    Block block;
+    mark_sampled(address, block, true);
+    site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
+    if (site == nullptr) mark_sampled(address, block, false);
   }
-  if (trace::process->stack_mode != format::StackMode::all)
-    sampler::paid_for_stack(work.start_ns, work.elapsed_ns());
+  if (site == nullptr) trace::count_lost_record();
+  sampler::paid_for_stack(work, site == nullptr ? 0 : site->sample_count);
 }
 
 // True if the balance now has to be published.
@@ -78,12 +78,6 @@ void publish_growth(Work& work) {
   publish_overflow(work.thread, work.start_ns, 0);
   sampler::heap_has_grown(work.thread);
   timeline::sample_if_grown(work);
-}
-
-[[gnu::noinline]] void* publish_growth(void* address) {
-  Work work(*local.thread);
-  publish_growth(work);
-  return address;
 }
 
 void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call call) {
@@ -146,18 +140,19 @@ void uncount_sample(Thread& thread, const RetiredBlock& block) {
 
 }  // namespace
 
-void* count_beyond_window(void* address, size_t bytes, int64_t growth_bytes) {
+void* count_beyond_window(void* address, size_t bytes) {
   Thread* thread = address == nullptr ? nullptr : current_thread();
   if (thread == nullptr) return address;
   if (allocator.kind == AllocatorKind::size_classes) {
-    if (side_table::aim(thread->sized_allocations, address_of(address) >> size_class::kCellShift, true)) {
-      return count_sized(address, bytes, growth_bytes);
+    if (size_class::usable_bytes(bytes) != 0 &&
+        side_table::aim(kSizedAllocations, address_of(address) >> size_class::kCellShift, true)) {
+      return count_sized(address, bytes);
     }
   } else if (!is_mapped_chunk(address) &&
-             side_table::aim(thread->chunk_allocations, address_of(address) >> chunk::kCellShift, true)) {
-    return count_chunk(address, bytes, growth_bytes);
+             side_table::aim(kChunkAllocations, address_of(address) >> chunk::kCellShift, true)) {
+    return count_chunk(address, bytes);
   }
-  count_block(*thread, address, bytes, growth_bytes, 0, {});
+  count_allocation(*thread, address, bytes, {.plain = true});
   return address;
 }
 
@@ -181,11 +176,10 @@ void* count_beat(void* address, size_t bytes, int64_t growth_bytes) {
   return address;
 }
 
-void* raise_high_water(void* address, format::HeapCounters& counters) {
-  const int64_t balance = counters.balance.value();
-  counters.balance.set(balance, 0);
-  counters.slop_at_limit_bytes = counters.slop_bytes;
-  return balance > local.thread->publish_above_bytes ? publish_growth(address) : address;
+void* publish_growth(void* address) {
+  Work work(*local.thread);
+  publish_growth(work);
+  return address;
 }
 
 void count_allocation(Thread& thread, void* address, size_t bytes, Call call) {

@@ -8,98 +8,107 @@
 namespace libstat {
 
 // The ways out, in counting.cpp. Each returns `address`.
-void* count_beyond_window(void* address, size_t bytes, int64_t growth_bytes);
-void* count_beat(void* address, size_t bytes, int64_t growth_bytes);
-void* raise_high_water(void* address, format::HeapCounters& counters);
+[[gnu::cold]] void* count_beyond_window(void* address, size_t bytes);
+[[gnu::cold]] void* count_beat(void* address, size_t bytes, int64_t growth_bytes);
+[[gnu::cold]] void* publish_growth(void* address);
+
+// Hides how a value was made, where the compiler would otherwise fold it into longer code.
+template <class T>
+[[gnu::always_inline]] inline T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// False if the address is outside the window.
+template <WindowKind kKind, unsigned kCellShift>
+[[gnu::always_inline]] inline bool find_cell(const void* address, int8_t*& cell) {
+  const uintptr_t offset = (address_of(address) >> kCellShift) - local.windows[kKind].first_cell;
+  if (offset >= local.thread->window_cells[kKind]) [[unlikely]]
+    return false;
+  cell = reinterpret_cast<int8_t*>(opaque(offset) + address_of(local.windows[kKind].cells));
+  return true;
+}
 
 // `growth_bytes` is `bytes`, less the old size for a realloc.
 [[gnu::always_inline]] inline void* count_small(format::HeapCounters& counters, void* address, size_t bytes,
                                                 int64_t growth_bytes, int64_t slop_bytes) {
   counters.slop_bytes += slop_bytes;
-  int64_t& pending = counters.sizes.pending[63 ^ __builtin_clzl(2 * bytes + 1)];
-  if ((pending += format::SizeCounters::kOneCall + static_cast<int64_t>(bytes)) >= 0) [[unlikely]] {
-    return count_beat(address, bytes, growth_bytes);
+  int64_t& pending = counters.sizes.pending[arch::highest_bit(2 * bytes + 1)];
+  if ((pending += opaque(format::SizeCounters::kOneCall + static_cast<int64_t>(bytes))) >= 0) [[unlikely]] {
+    return count_beat(arch::hold_as_result(address), bytes, growth_bytes);
   }
-  if ((counters.balance.room -= growth_bytes) < 0) [[unlikely]]
-    return raise_high_water(address, counters);
-  return address;
+  if ((counters.balance.room -= growth_bytes) >= 0) [[likely]]
+    return address;
+  // A growing heap comes this way on every call.
+  keep_order();
+  const int64_t balance = counters.balance.value();
+  counters.balance.set(balance, 0);
+  counters.slop_at_limit_bytes = counters.slop_bytes;
+  return balance > local.thread->publish_above_bytes ? publish_growth(arch::hold_as_result(address))
+                                                     : address;
 }
 
-[[gnu::always_inline]] inline void* count_chunk(void* address, size_t bytes, int64_t growth_bytes) {
-  const Thread& thread = *local.thread;
-  const Window& window = thread.chunk_allocations;
-  const uintptr_t offset = (address_of(address) >> chunk::kCellShift) - window.first_cell;
-  if (offset >= window.cell_count) [[unlikely]]
-    return count_beyond_window(address, bytes, growth_bytes);
+[[gnu::always_inline]] inline void* count_chunk(void* address, size_t bytes) {
+  int8_t* cell = nullptr;
+  if (!find_cell<kChunkAllocations, chunk::kCellShift>(address, cell))
+    return count_beyond_window(arch::hold_as_result(address), bytes);
   const uint64_t header = chunk::header_word(address);
   if ((header & chunk::kIsMapped) != 0) [[unlikely]]
-    return count_beyond_window(address, bytes, growth_bytes);
-  format::HeapCounters& counters = thread.record->heap;
-  const auto cell = static_cast<int64_t>((header | chunk::kFlags) - bytes);
-  window.cells[offset] = static_cast<int8_t>(cell);
-  return count_small(counters, address, bytes, growth_bytes, cell - kSlopBias);
+    return count_beyond_window(arch::hold_as_result(address), bytes);
+  format::HeapCounters& counters = *local.counters;
+  const auto biased = static_cast<int64_t>((header | chunk::kFlags) - bytes);
+  *cell = static_cast<int8_t>(biased);
+  return count_small(counters, address, bytes, static_cast<int64_t>(bytes), biased - kSlopBias);
 }
 
-// For a size whose class has been learned.
-[[gnu::always_inline]] inline void* count_sized(void* address, size_t bytes, int64_t growth_bytes) {
-  const Thread& thread = *local.thread;
-  const Window& window = thread.sized_allocations;
-  const uintptr_t offset = (address_of(address) >> size_class::kCellShift) - window.first_cell;
-  if (offset >= window.cell_count) [[unlikely]]
-    return count_beyond_window(address, bytes, growth_bytes);
-  format::HeapCounters& counters = thread.record->heap;
-  const auto slop_bytes = static_cast<int64_t>(size_class::usable_bytes(bytes) - bytes);
-  write_sized(window.cells + offset, bytes);
-  return count_small(counters, address, bytes, growth_bytes, slop_bytes);
+[[gnu::always_inline]] inline void* count_sized(void* address, size_t bytes) {
+  int8_t* cell = nullptr;
+  if (!find_cell<kSizedAllocations, size_class::kCellShift>(address, cell))
+    return count_beyond_window(arch::hold_as_result(address), bytes);
+  const size_t usable_bytes = size_class::usable_bytes(bytes);
+  if (usable_bytes == 0) [[unlikely]]
+    return count_beyond_window(arch::hold_as_result(address), bytes);
+  format::HeapCounters& counters = *local.counters;
+  write_sized(cell, bytes);
+  return count_small(counters, address, bytes, static_cast<int64_t>(bytes),
+                     static_cast<int64_t>(usable_bytes - bytes));
 }
 
-// A block in a compact form, found through a window.
-struct CompactBlock {
-  int8_t* cell;
-  size_t extra_cells;
-  int64_t requested_bytes;
-  int64_t slop_bytes;
-
-  // Before the real free: after it, another thread may be handed this address.
-  void retire() const { cell[extra_cells] = cell[0] = 0; }
-};
-
-[[gnu::always_inline]] inline bool find_chunk(const Window& window, const void* address,
-                                              CompactBlock& block) {
-  const uintptr_t offset = (address_of(address) >> chunk::kCellShift) - window.first_cell;
-  if (offset >= window.cell_count) [[unlikely]]
-    return false;
-  int8_t* cell = window.cells + offset;
-  const int64_t biased = *cell;  // NOLINT(bugprone-signed-char-misuse): the sign is the flag
-  block = {cell, 0, static_cast<int64_t>(chunk::header_word(address) | chunk::kFlags) - biased,
-           biased - kSlopBias};
-  return block.slop_bytes >= 0;
-}
-
-[[gnu::always_inline]] inline bool find_sized(const Window& window, const void* address,
-                                              CompactBlock& block) {
-  const uintptr_t offset = (address_of(address) >> size_class::kCellShift) - window.first_cell;
-  if (offset >= window.cell_count) [[unlikely]]
-    return false;
-  int8_t* cell = window.cells + offset;
-  if (*cell <= 0) [[unlikely]]
-    return false;
-  const size_t bytes = read_sized(cell);
-  block = {cell, sized_extra_cells(*cell), static_cast<int64_t>(bytes),
-           static_cast<int64_t>(size_class::usable_bytes(bytes) - bytes)};
-  return true;
-}
-
-// False, with nothing done, if the balance would outrun its allowance. The caller counts the call.
-[[gnu::always_inline]] inline bool release_compact(const Thread& thread, format::HeapCounters& counters,
-                                                   const CompactBlock& block) {
-  const int64_t room = counters.balance.room + block.requested_bytes;
-  if (room > thread.allowance_bytes) [[unlikely]]
+// Takes a block out of the table and the balance, before the real free: after it, another thread may be
+// handed this address. False, with nothing done, if the balance would outrun its allowance.
+template <class Cells>
+[[gnu::always_inline]] inline bool retire_compact(int8_t* cell, int64_t bytes, int64_t slop_bytes) {
+  format::HeapCounters& counters = *local.counters;
+  const int64_t room = counters.balance.room + bytes;
+  if (room > local.thread->allowance_bytes) [[unlikely]]
     return false;
   counters.balance.room = room;
-  counters.slop_bytes -= block.slop_bytes;
-  block.retire();
+  counters.slop_bytes -= slop_bytes;
+  std::memset(cell, 0, sizeof(Cells));
   return true;
+}
+
+// Each is false, with nothing done, unless the block is in the window and in a compact form.
+[[gnu::always_inline]] inline bool retire_chunk(const void* address, int64_t& bytes) {
+  int8_t* cell = nullptr;
+  if (!find_cell<kChunkFrees, chunk::kCellShift>(address, cell)) return false;
+  bytes = static_cast<int64_t>(opaque(chunk::header_word(address) | chunk::kFlags));
+  int64_t biased = *cell;  // NOLINT(bugprone-signed-char-misuse): the sign is the flag
+  bytes -= biased;
+  if ((biased -= kSlopBias) < 0) [[unlikely]]
+    return false;
+  return retire_compact<uint8_t>(cell, bytes, biased);
+}
+
+[[gnu::always_inline]] inline bool retire_sized(const void* address, int64_t& bytes) {
+  int8_t* cell = nullptr;
+  if (!find_cell<kSizedFrees, size_class::kCellShift>(address, cell)) return false;
+  if (is_wide_compact(cell)) [[likely]] {
+    bytes = opaque(read_wide_compact(cell));
+    return retire_compact<uint16_t>(cell, bytes, size_class::usable_bytes(bytes) - bytes);
+  }
+  return read_tiny_compact(cell, bytes) &&
+         retire_compact<uint8_t>(cell, bytes, size_class::usable_bytes(bytes) - bytes);
 }
 
 // True if this free is to be timed.
@@ -108,9 +117,9 @@ struct CompactBlock {
 }
 
 // For a free that is timed by other means, or not at all.
-inline void count_free_without_countdown(format::HeapCounters& counters, bool is_large) {
+[[gnu::always_inline]] inline void count_free_without_countdown(format::HeapCounters& counters,
+                                                                bool is_large) {
   counters.frees.limit++;
-  keep_order();
   if (is_large) counters.large_call_count++;
 }
 
@@ -119,7 +128,7 @@ inline void count_free_without_countdown(format::HeapCounters& counters, bool is
                                                 size_t bytes) {
   count_free_without_countdown(counters, false);
   counters.resize_count++;
-  counters.copied_bytes += moved ? std::min(old_bytes, bytes) : 0;
+  counters.copied_bytes += std::min(old_bytes, bytes) & -static_cast<size_t>(moved);
 }
 
 }  // namespace libstat

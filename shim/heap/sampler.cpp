@@ -156,10 +156,11 @@ uint32_t count_large(Thread& thread, size_t bytes, uint64_t now_ns) {
   return one_in(thread, weight) ? weight : 0;
 }
 
-void paid_for_stack(uint64_t now_ns, uint64_t cost_ns) {
+void paid_for_stack(const Work& work, uint64_t site_sample_count) {
   if (!is_steered()) return;
-  stack_budget.spend(now_ns, cost_ns);
-  const int64_t credit_ns = stack_budget.credit_ns(now_ns);
+  // One more sample of a site that has many teaches little, so it is charged extra.
+  stack_budget.spend(work.start_ns, work.elapsed_ns() * (site_sample_count > 100 ? 4 : 1));
+  const int64_t credit_ns = stack_budget.credit_ns(work.start_ns);
   if (unsteered_samples > 0) {
     unsteered_samples--;
   } else if (credit_ns < 0) {

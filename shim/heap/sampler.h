@@ -28,7 +28,7 @@ Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns);
 uint32_t count_large(Thread& thread, size_t bytes, uint64_t now_ns);
 
 // These steer the gap of `auto`.
-void paid_for_stack(uint64_t now_ns, uint64_t cost_ns);
+void paid_for_stack(const Work& work, uint64_t site_sample_count);
 void heap_has_grown(Thread& thread);
 
 }  // namespace libstat::sampler

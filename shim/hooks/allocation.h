@@ -29,21 +29,13 @@ template <class Real>
   return address;
 }
 
-// malloc and calloc, whose block is of the class of its size.
-template <class Real>
-[[gnu::noinline]] void* allocate_plainly(size_t bytes, Real real) {
-  if (bytes >= local.gates.sized_bytes || size_class::usable_bytes(bytes) == 0) [[unlikely]] {
-    return allocate_generally(bytes, true, real);
-  }
-  return count_sized(real(), bytes, static_cast<int64_t>(bytes));
-}
-
+// `kPlain` is for malloc and calloc, whose block is of the class of its size.
 template <bool kPlain, class Real>
 [[gnu::always_inline]] inline void* allocate(size_t bytes, Real real) {
-  if (bytes >= local.gates.chunk_bytes) [[unlikely]] {
-    return kPlain ? allocate_plainly(bytes, real) : allocate_generally(bytes, false, real);
-  }
-  return count_chunk(real(), bytes, static_cast<int64_t>(bytes));
+  if (bytes < gates.chunk_bytes) [[likely]]
+    return count_chunk(real(), bytes);
+  if (kPlain && bytes < gates.sized_bytes) return count_sized(real(), bytes);
+  return allocate_generally(bytes, kPlain, real);
 }
 
 template <class Real>
@@ -64,17 +56,10 @@ template <class Real>
 }
 
 template <class Real>
-[[gnu::always_inline]] inline bool try_release(const Thread& thread, void* address, const CompactBlock& block,
-                                               Real real) {
-  format::HeapCounters& counters = thread.record->heap;
-  if (!release_compact(thread, counters, block)) [[unlikely]]
-    return false;
-  if (count_free_call(counters)) [[unlikely]] {
-    release_timed(address, real);
-  } else {
-    real(address);
-  }
-  return true;
+[[gnu::always_inline]] inline void release_retired(format::HeapCounters& counters, void* address, Real real) {
+  if (count_free_call(counters)) [[unlikely]]
+    return release_timed(address, real);
+  real(address);
 }
 
 template <class Real>
@@ -85,32 +70,36 @@ template <class Real>
   if (block.found == Found::counted) {
     before_release(thread, address, block, 0, {.wants_clock = timer.wants_clock()});
     count_free(thread, block, {.wants_clock = timer.wants_clock()});
-    if (!block.is_large() && count_free_call(counters)) return release_timed(address, real);
-    if (block.is_large()) count_free_without_countdown(counters, true);
+    if (!block.is_large()) return release_retired(counters, address, real);
+    count_free_without_countdown(counters, true);
   }
   time_release(timer, address, real);
+}
+
+// For a thread that is attached.
+inline bool aim_for_free(const void* address) {
+  if (allocator.kind == AllocatorKind::chunks)
+    return side_table::aim(kChunkFrees, address_of(address) >> chunk::kCellShift, false);
+  return allocator.kind == AllocatorKind::size_classes &&
+         side_table::aim(kSizedFrees, address_of(address) >> size_class::kCellShift, false);
 }
 
 template <class Real>
 [[gnu::noinline]] void release_beyond_window(void* address, Real real) {
   Thread* thread = current_thread();
   if (thread == nullptr || address == nullptr) return real(address);
-  CompactBlock block;
-  const bool found =
-      allocator.kind == AllocatorKind::chunks
-          ? side_table::aim(thread->chunk_frees, address_of(address) >> chunk::kCellShift, false) &&
-                find_chunk(thread->chunk_frees, address, block)
-          : allocator.kind == AllocatorKind::size_classes &&
-                side_table::aim(thread->sized_frees, address_of(address) >> size_class::kCellShift, false) &&
-                find_sized(thread->sized_frees, address, block);
-  if (!found || !try_release(*thread, address, block, real)) release_generally(*thread, address, real);
+  int64_t bytes = 0;
+  if (aim_for_free(address) && (retire_chunk(address, bytes) || retire_sized(address, bytes))) {
+    return release_retired(*local.counters, address, real);
+  }
+  release_generally(*thread, address, real);
 }
 
 template <class Real>
-[[gnu::noinline]] void release_sized(void* address, Real real) {
-  const Thread& thread = *local.thread;
-  CompactBlock block;
-  if (find_sized(thread.sized_frees, address, block) && try_release(thread, address, block, real)) return;
+[[gnu::always_inline]] inline void release_sized(void* address, Real real) {
+  format::HeapCounters* counters = local.counters;
+  if (int64_t bytes = 0; retire_sized(address, bytes)) [[likely]]
+    return release_retired(*counters, address, real);
   // Common, and it does nothing in the allocators that we know.
   if (address == nullptr && allocator.kind != AllocatorKind::unknown) return;
   release_beyond_window(address, real);
@@ -118,12 +107,10 @@ template <class Real>
 
 template <class Real>
 [[gnu::always_inline]] inline void release(void* address, Real real) {
-  const Thread& thread = *local.thread;
-  CompactBlock block;
-  if (!find_chunk(thread.chunk_frees, address, block) || !try_release(thread, address, block, real))
-      [[unlikely]] {
-    release_sized(address, real);
-  }
+  format::HeapCounters* counters = local.counters;
+  if (int64_t bytes = 0; retire_chunk(address, bytes)) [[likely]]
+    return release_retired(*counters, address, real);
+  release_sized(address, real);
 }
 
 // `frees_on_null`: a null result means that the old block is gone, and not that the call failed.

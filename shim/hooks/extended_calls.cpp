@@ -116,11 +116,7 @@ void* fast_new(size_t bytes) {
 }
 
 [[gnu::noinline]] void release_through(void* address, size_t second, size_t third, Function real) {
-  const auto call = [=](void* block) { real(address_of(block), second, third, 0, 0, 0); };
-  const Thread& thread = *local.thread;
-  CompactBlock block;
-  if (!find_sized(thread.sized_frees, address, block) || !try_release(thread, address, block, call))
-    release_beyond_window(address, call);
+  release_sized(address, [=](void* block) { real(address_of(block), second, third, 0, 0, 0); });
 }
 
 template <size_t kIndex>

@@ -2,7 +2,10 @@
 // timed.
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/single_threaded.h>
 #include <threads.h>
+
+#include <algorithm>
 
 #include "shim/hooks/next.h"
 #include "shim/platform/elf.h"
@@ -59,6 +62,42 @@ int lock_mutex(pthread_mutex_t* mutex, bool may_try, Block block) {
   return is_free ? count_try(SyncKind::mutex, block()) : wait_for(SyncKind::mutex, mutex, block, is_acquired);
 }
 
+// What glibc's pthread_mutex_lock does with a free mutex of the default kind (nptl/pthread_mutex_lock.c).
+// Calling trylock for it would make every uncontended lock a sixth slower.
+[[gnu::always_inline]] inline bool take_plain_mutex(pthread_mutex_t* mutex, int tid) {
+  auto& state = mutex->__data;
+  if (state.__kind != 0) return false;
+  if (__libc_single_threaded != 0 && state.__lock == 0) {
+    state.__lock = 1;
+  } else if (!replace(state.__lock, 0, 1)) {
+    return false;
+  }
+  state.__owner = tid;
+  state.__nusers++;
+  return true;
+}
+
+enum class Shortcut : uint8_t { untested, safe, unsafe };
+Shortcut shortcut;
+
+// Only if libc is next, and leaves a mutex exactly as we would.
+bool is_shortcut_safe(int tid) {
+  auto* real = reinterpret_cast<int (*)(pthread_mutex_t*)>(next_address(Symbol::pthread_mutex_lock));
+  if (LoadedObject::containing(reinterpret_cast<void*>(real)) != LoadedObject::libc()) return false;
+  pthread_mutex_t theirs{};
+  pthread_mutex_t ours{};
+  return real(&theirs) == 0 && take_plain_mutex(&ours, tid) && std::ranges::equal(theirs.__size, ours.__size);
+}
+
+[[gnu::noinline]] int lock_any_mutex(pthread_mutex_t* mutex) {
+  if (const Thread* thread = shortcut == Shortcut::untested ? locking_thread() : nullptr; thread != nullptr) {
+    shortcut = is_shortcut_safe(thread->record->tid) ? Shortcut::safe : Shortcut::unsafe;
+  }
+  return lock_mutex(mutex, true, [=] {
+    return reinterpret_cast<decltype(&pthread_mutex_lock)>(next_address(Symbol::pthread_mutex_lock))(mutex);
+  });
+}
+
 template <class Block>
 int lock_rwlock(Symbol try_symbol, pthread_rwlock_t* lock, bool may_try, Block block) {
   if (!may_try) return block();
@@ -104,7 +143,13 @@ LIBSTAT_HOOK(int, pthread_mutex_trylock, (pthread_mutex_t * mutex)) {
 }
 
 LIBSTAT_HOOK(int, pthread_mutex_lock, (pthread_mutex_t * mutex)) {
-  return lock_mutex(mutex, true, [=] { return LIBSTAT_NEXT(pthread_mutex_lock)(mutex); });
+  format::ThreadRecord* record = local.thread->record;
+  if (record == nullptr || shortcut != Shortcut::safe || local.inside != Inside::program ||
+      !take_plain_mutex(mutex, record->tid)) [[unlikely]] {
+    return lock_any_mutex(mutex);
+  }
+  counters_of(*record, SyncKind::mutex).count++;
+  return 0;
 }
 
 LIBSTAT_HOOK(int, pthread_mutex_timedlock, (pthread_mutex_t * mutex, const timespec* deadline)) {
@@ -190,21 +235,20 @@ LIBSTAT_HOOK(int, pthread_barrier_wait, (pthread_barrier_t * barrier)) {
 
 #ifdef LIBSTAT_OLD_SYMBOL_VERSIONS
 // The two versions lay the condition variable out differently, so each caller must get its own.
-#define LIBSTAT_CONDITION_HOOK(name)                                                                 \
-  [[gnu::visibility("default")]] int new_##name(void* condition, void* mutex,                        \
-                                                void* deadline) asm("libstat_versioned_new_" #name); \
-  [[gnu::visibility("default")]] int old_##name(void* condition, void* mutex,                        \
-                                                void* deadline) asm("libstat_versioned_old_" #name); \
-  asm(".symver libstat_versioned_new_" #name ", " #name "@@GLIBC_2.3.2");                            \
-  asm(".symver libstat_versioned_old_" #name ", " #name "@GLIBC_2.2.5");                             \
-  int new_##name(void* condition, void* mutex, void* deadline) {                                     \
-    const auto real = reinterpret_cast<decltype(&new_##name)>(next_address(Symbol::name));           \
-    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });           \
-  }                                                                                                  \
-  int old_##name(void* condition, void* mutex, void* deadline) {                                     \
-    const LoadedObject libc = definer_of("gnu_get_libc_version", LoadedObject::shim().next());       \
-    const auto real = reinterpret_cast<decltype(&old_##name)>(libc.function(#name, false));          \
-    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });           \
+#define LIBSTAT_CONDITION_HOOK(name)                                                                        \
+  [[gnu::visibility("default")]] int new_##name(void* condition, void* mutex,                               \
+                                                void* deadline) asm("libstat_versioned_new_" #name);        \
+  [[gnu::visibility("default")]] int old_##name(void* condition, void* mutex,                               \
+                                                void* deadline) asm("libstat_versioned_old_" #name);        \
+  asm(".symver libstat_versioned_new_" #name ", " #name "@@GLIBC_2.3.2");                                   \
+  asm(".symver libstat_versioned_old_" #name ", " #name "@GLIBC_2.2.5");                                    \
+  int new_##name(void* condition, void* mutex, void* deadline) {                                            \
+    const auto real = reinterpret_cast<decltype(&new_##name)>(next_address(Symbol::name));                  \
+    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });                  \
+  }                                                                                                         \
+  int old_##name(void* condition, void* mutex, void* deadline) {                                            \
+    const auto real = reinterpret_cast<decltype(&old_##name)>(LoadedObject::libc().function(#name, false)); \
+    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });                  \
   }
 #else
 #define LIBSTAT_CONDITION_HOOK(name)                                                                     \

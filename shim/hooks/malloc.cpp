@@ -6,35 +6,30 @@ namespace libstat {
 namespace {
 
 [[gnu::noinline]] void* reallocate_generally(void* address, size_t bytes) {
-  Thread* thread = address == nullptr ? nullptr : current_thread();
-  if (thread != nullptr && allocator.kind == AllocatorKind::chunks) {
-    side_table::aim(thread->chunk_frees, address_of(address) >> chunk::kCellShift, false);
-  }
+  if (address != nullptr && current_thread() != nullptr) aim_for_free(address);
   return resize_generally(address, bytes, bytes == 0,
                           [=] { return LIBSTAT_KNOWN_NEXT(realloc)(address, bytes); });
 }
 
-[[gnu::noinline]] void* reallocate(void* old_address, size_t bytes) {
-  const Thread& thread = *local.thread;
-  CompactBlock old;
-  if (bytes >= local.gates.chunk_bytes || bytes == 0 || !find_chunk(thread.chunk_frees, old_address, old))
-      [[unlikely]] {
+// The realloc failed, so the old block is live after all.
+[[gnu::cold]] void* restore_compact(void* address, size_t bytes) {
+  Block block{bytes};
+  put_block(address, block);
+  local.counters->slop_bytes += static_cast<int64_t>(block.slop_bytes);
+  local.counters->balance.room -= static_cast<int64_t>(bytes);
+  return nullptr;
+}
+
+// Taking the old size off first cannot change the peak.
+[[gnu::noinline]] void* reallocate_chunk(void* old_address, size_t bytes) {
+  int64_t old_bytes = 0;
+  if (bytes == 0 || !retire_chunk(old_address, old_bytes)) [[unlikely]]
     return reallocate_generally(old_address, bytes);
-  }
-  format::HeapCounters& counters = thread.record->heap;
-  const int64_t growth_bytes = static_cast<int64_t>(bytes) - old.requested_bytes;
-  if (counters.balance.room - growth_bytes > thread.allowance_bytes) [[unlikely]]
-    return reallocate_generally(old_address, bytes);
-  old.retire();
   void* address = LIBSTAT_KNOWN_NEXT(realloc)(old_address, bytes);
-  if (address == nullptr) [[unlikely]] {
-    *old.cell = static_cast<int8_t>(old.slop_bytes + kSlopBias);
-    return nullptr;
-  }
-  counters.slop_bytes -= old.slop_bytes;
-  count_chunk(address, bytes, growth_bytes);
-  count_resize(counters, address != old_address, old.requested_bytes, bytes);
-  return address;
+  if (address == nullptr) [[unlikely]]
+    return restore_compact(old_address, old_bytes);
+  count_resize(*local.counters, address != old_address, old_bytes, bytes);
+  return count_chunk(address, bytes);
 }
 
 size_t product_or_max(size_t count, size_t each_bytes) {
@@ -60,7 +55,7 @@ void* hook_calloc(size_t count, size_t each_bytes) {
 void* hook_realloc(void* address, size_t bytes) {
   // Some interpreters allocate everything this way.
   if (address == nullptr && allocator.kind != AllocatorKind::unknown) return hook_malloc(bytes);
-  return reallocate(address, bytes);
+  return bytes < gates.chunk_bytes ? reallocate_chunk(address, bytes) : reallocate_generally(address, bytes);
 }
 
 void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {

@@ -73,7 +73,7 @@ int8_t* find(uintptr_t index, bool create) {
   return leaf == nullptr ? nullptr : leaf->cells + index % kLeafCells;
 }
 
-bool aim(Window& window, uintptr_t index, bool create) {
+bool aim(WindowKind kind, uintptr_t index, bool create) {
   const uintptr_t number = index >> kLeafShift;
   const Leaf* leaf = find_leaf(number, create);
   if (leaf == nullptr) return false;
@@ -81,13 +81,15 @@ bool aim(Window& window, uintptr_t index, bool create) {
   const uintptr_t after = load(leaf->last) - number % kBranchLeaves;
   // Cell 0 stays outside, so that a null pointer never hits.
   const uintptr_t skipped = number == before ? 1 : 0;
-  window.cell_count = 0;
+  Window& window = local.windows[kind];
+  uintptr_t& cell_count = local.thread->window_cells[kind];
+  cell_count = 0;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   window.first_cell = (number - before) * kLeafCells + skipped;
   window.cells = leaf->cells - before * kLeafCells + skipped;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  window.cell_count = (before + 1 + after) * kLeafCells - 1 - skipped;
-  return index - window.first_cell < window.cell_count;
+  cell_count = (before + 1 + after) * kLeafCells - 1 - skipped;
+  return index - window.first_cell < cell_count;
 }
 
 size_t resident_bytes() {

@@ -39,6 +39,17 @@ inline void drain_pipeline() {
 inline void relax() {
   __builtin_ia32_pause();
 }
+// Of a word that is not 0. The built-in costs two more instructions.
+inline uint64_t highest_bit(uint64_t word) {
+  asm("bsr %0, %0" : "+r"(word) : : "cc");
+  return word;
+}
+
+// Spares the moves that come of the compiler lending the result register out meanwhile.
+[[gnu::always_inline]] inline void* hold_as_result(void* pointer) {
+  asm volatile("" : "+a"(pointer));
+  return pointer;
+}
 
 using FloatState = uint32_t;
 inline FloatState enter_float() {
@@ -80,6 +91,13 @@ inline void drain_pipeline() {
 }
 inline void relax() {
   asm volatile("yield");
+}
+inline uint64_t highest_bit(uint64_t word) {
+  return 63 ^ __builtin_clzl(word);
+}
+
+inline void* hold_as_result(void* pointer) {
+  return pointer;
 }
 
 struct FloatState {

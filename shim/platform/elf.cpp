@@ -29,6 +29,10 @@ LoadedObject LoadedObject::executable() {
   return LoadedObject(_r_debug.r_map);
 }
 
+LoadedObject LoadedObject::libc() {
+  return definer_of("gnu_get_libc_version", executable());
+}
+
 std::string_view LoadedObject::file_name() const {
   std::string_view name = path();
   name.remove_prefix(name.rfind('/') + 1);

@@ -16,6 +16,7 @@ class LoadedObject {
   static LoadedObject containing(const void* address);
   static LoadedObject shim();
   static LoadedObject executable();
+  static LoadedObject libc();
 
   explicit operator bool() const { return map_ != nullptr; }
   bool operator==(const LoadedObject& other) const { return map_ == other.map_; }

@@ -44,6 +44,7 @@ struct Clocks {
   // The coarse clock needs neither a system call nor the cycle counter, which a sandbox may forbid.
   clockid_t precise = CLOCK_MONOTONIC;
   bool has_ticks = true;
+  uint64_t read_cost_ns = 0;
 };
 inline constinit Clocks clocks;
 

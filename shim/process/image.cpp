@@ -141,7 +141,7 @@ Thread* own_thread() {
 
 bool start_loaded(uint32_t flags, const char* libc_version) {
   if (setting(format::kRunVariable) == std::string_view("off")) return false;
-  start_tick_rate();
+  measure_clocks();
   format::Usage at_load{};
   mark_moment(at_load);
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -223,9 +223,8 @@ void enter_main() {
 
 void begin_exit() {
   if (Thread* thread = own_thread(); thread != nullptr && load(trace::process->at_exit.time_ns) == 0) {
-    Work work(*thread);
+    const Work work(*thread);
     mark_moment(trace::process->at_exit);
-    timeline::sample_if_higher(work, 0);
   }
 }
 

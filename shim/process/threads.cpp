@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "shim/heap/sampler.h"
@@ -156,6 +157,9 @@ Reservation take_thread() {
 
 void begin(Thread& thread) {
   ThreadRecord& record = *thread.record;
+  std::ranges::fill(thread.window_cells, 0);
+  local.counters = &record.heap;
+  keep_order();
   local.thread = &thread;
   store(thread.id, pthread_self());
   record.start_ns = now_ns();

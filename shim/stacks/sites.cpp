@@ -50,11 +50,11 @@ uint32_t birth_mark(const Thread& thread) {
   return static_cast<uint32_t>(hash_with(0, address_of(&thread)) + thread.settled_count + unsettled);
 }
 
-bool add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes, size_t slop_bytes,
-                       uint32_t weight) {
+const format::SiteRecord* add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes,
+                                            size_t slop_bytes, uint32_t weight) {
   format::SiteRecord* site = site_of(capture_stack());
   SampledBlock* sampled = site == nullptr ? nullptr : sampled_blocks.find_or_add(address_of(block));
-  if (sampled == nullptr) return false;
+  if (sampled == nullptr) return nullptr;
   *sampled = {requested_bytes, site, weight, birth_mark(thread)};
   site->sample_count++;
   add(site->allocation_count, 1, weight);
@@ -62,7 +62,7 @@ bool add_sampled_block(const Thread& thread, const void* block, size_t requested
   add(site->allocated_bytes, static_cast<int64_t>(requested_bytes), weight);
   add(site->slop_bytes, static_cast<int64_t>(slop_bytes), weight);
   add_live(*site, static_cast<int64_t>(requested_bytes), weight);
-  return true;
+  return site;
 }
 
 void count_sampled_free(const Thread& thread, const SampledBlock& block) {

@@ -20,8 +20,9 @@ inline constinit FlatMap<SampledBlock> sampled_blocks;
 uint32_t birth_mark(const Thread& thread);
 
 // Any peak that the thread has reached must be published first, so that sites keep their bytes at it.
-bool add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes, size_t slop_bytes,
-                       uint32_t weight);
+// Returns its site, or null if there is no room.
+const format::SiteRecord* add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes,
+                                            size_t slop_bytes, uint32_t weight);
 void count_sampled_free(const Thread& thread, const SampledBlock& block);
 
 void reset_sites_after_fork();

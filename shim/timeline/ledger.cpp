@@ -63,10 +63,14 @@ void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
     if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, before);
   }
 
-  // Well below the peak, the high-water mark can start ahead, and small rises stay on the hot path.
+  // Well below the peak, the high-water mark can start ahead, so that rises stay on the shortest path.
+  // It starts further ahead of a heap that is growing.
   const bool far_below =
       load(ledger.peak_bytes) - (others + balance) > static_cast<int64_t>(load(ledger.slack_bytes));
-  const int64_t room = far_below ? thread.allowance_bytes / 2 : 0;
+  const int64_t sixteenths = balance - thread.published_bytes > thread.allowance_bytes ? 15
+                             : freed_bytes > 0                                         ? 2
+                                                                                       : 8;
+  const int64_t room = far_below ? thread.allowance_bytes / 16 * sixteenths : 0;
   keep_order();
   counters.balance.set(balance + room, room);
   counters.slop_at_limit_bytes = thread.published_slop_bytes = counters.slop_bytes;

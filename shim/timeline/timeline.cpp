@@ -20,6 +20,9 @@ constexpr uint64_t kFirstIntervalNs = 10 * kMillisecond;
 // Less growth than this is not worth a sample of its own.
 constexpr uint64_t kLeastGrowthBytes = 1 << 20;
 
+// Up to this RSS, the regular samples and the last one are enough.
+constexpr uint64_t kBareProcessBytes = 3 << 20;
+
 struct State {
   Lock lock;
   Budget<300, 2 * kMillisecond> budget;
@@ -193,7 +196,7 @@ void sample_if_grown(Work& work) {
 }
 
 void sample_if_higher(Work& work, size_t releasing_bytes) {
-  const uint64_t highest_bytes = load(highest_rss_bytes);
+  const uint64_t highest_bytes = std::max(load(highest_rss_bytes), kBareProcessBytes);
   const uint64_t step_bytes = std::max(highest_bytes / 32, kLeastGrowthBytes);
   const bool has_credit = state.budget.credit_ns(work.start_ns) > 0;
   if (work.start_ns < load(state.look_due_ns) && releasing_bytes < (has_credit ? 1 : 8) * step_bytes) {

@@ -113,8 +113,11 @@ format::Tally allocated_by(const format::HeapCounters& counters) {
   return sum_classes(counters.sizes, 0, format::kClassCount);
 }
 
-void start_tick_rate() {
-  first_ticks_ns = now_ns();
+void measure_clocks() {
+  now_ns();
+  const uint64_t start_ns = now_ns();
+  for (int reads = 0; reads < 4; reads++) first_ticks_ns = now_ns();
+  clocks.read_cost_ns = std::clamp<uint64_t>((first_ticks_ns - start_ns) / 4, 20, 2 * kMicrosecond);
   first_ticks = arch::ticks();
 }
 

@@ -23,7 +23,7 @@ void mark_moment(format::Usage& moment);
 
 // What the hot path costs for one call, as heap/calibration.cpp measured it.
 inline uint64_t counting_picoseconds = 0;
-void start_tick_rate();
+void measure_clocks();
 
 uint64_t nanoseconds(const timeval& time);
 

@@ -7,12 +7,13 @@
 
 namespace libstat {
 
-// A stretch of the side table that lies in one piece, so that the hot path needs no radix walk.
+// A stretch of the side table that lies in one piece, so that the hot path needs no radix walk. Its start
+// is in thread-local storage, one load nearer. Its length is in the Thread, where a fork wipes it.
 struct Window {
   uintptr_t first_cell;
-  uintptr_t cell_count;
   int8_t* cells;
 };
+enum WindowKind : size_t { kChunkAllocations, kChunkFrees, kSizedAllocations, kSizedFrees, kWindowKindCount };
 
 // Timed allocator calls, each weighted by the number of calls that it stands for.
 struct CallTimes {
@@ -32,9 +33,8 @@ struct Burst {
 // call leaves the hot path before it can count into its parent's record.
 struct alignas(64) Thread {
   format::ThreadRecord* record;
-  Window chunk_allocations, chunk_frees;
+  uintptr_t window_cells[kWindowKindCount];
   int64_t allowance_bytes;  // how far the balance may move unpublished
-  Window sized_allocations, sized_frees;
   int64_t publish_above_bytes;
 
   // heap/ledger
@@ -79,12 +79,15 @@ struct Gates {
   size_t sized_bytes;
 };
 inline Gates open_gates{};
+// Apart from Local, or the compiler saves that address across the real call at the cost of a register.
+inline constinit thread_local Gates gates{};
 
 enum class Inside : uint8_t { program, allocator, shim };
 
 struct Local {
-  Gates gates{};
   Thread* thread = &unattached_thread;
+  format::HeapCounters* counters = nullptr;  // the thread's, while any of its windows is open
+  Window windows[kWindowKindCount]{};
   Inside inside = Inside::program;
   bool was_adopted = false;
   uintptr_t stack_low = 0, stack_high = 0;  // 0 if unknown
@@ -95,7 +98,7 @@ inline void update_gates() {
   const Thread& thread = *local.thread;
   const bool open =
       local.inside == Inside::program && thread.record != nullptr && thread.allocation_burst.calls_left == 0;
-  local.gates = open ? open_gates : Gates{};
+  gates = open ? open_gates : Gates{};
 }
 
 // Starts the shim, a fork's image or the thread, whichever is due. Null if nothing is being recorded.
@@ -110,7 +113,7 @@ inline Thread* current_thread() {
 class InsideScope {
  public:
   explicit InsideScope(Inside inside) : outer_(local.inside) {
-    local.gates = {};
+    gates = {};
     local.inside = inside;
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
