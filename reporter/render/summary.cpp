@@ -130,7 +130,7 @@ std::string call_lines(const Figures& figures) {
            small_max_pause_seconds);
   add_line("Large", large_call_count, large_cpu_seconds, large_wall_seconds, large_average_pause_seconds,
            large_max_pause_seconds);
-  return text.empty() ? "" : fmt::format("{:>70}\n", "Tot time (elapsed)  Avg pause  Max pause") + text;
+  return text.empty() ? "" : fmt::format("{:>69}\n", "Tot time (elapsed)  Avg pause  Max pause") + text;
 }
 
 std::string task_line(const Figures& figures) {
