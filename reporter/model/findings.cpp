@@ -99,7 +99,7 @@ std::string_view mapping_step(const Process& process) {
       if (program_name({module.path}).starts_with(runtime)) return step;
     }
   }
-  return "statreport memory, for the code that mapped it";
+  return "the mapping sites in `statreport memory`";
 }
 
 std::optional<Finding> find_advice(const Figures& figures, std::span<const Process> processes) {

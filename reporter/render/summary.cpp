@@ -74,9 +74,11 @@ std::string heading(const Run& run, const Terminal& terminal) {
   facts.push_back(end_text(last->end) + link + elapsed);
   if (running_count > 0) facts.push_back(fmt::format("{} more running", with_commas(running_count)));
 
-  const std::string tail = fmt::format("   ({})\n", fmt::join(facts, ", "));
-  const size_t room = std::max(terminal.width.value_or(kWidthInAFile), tail.size() + 20) - tail.size();
-  return terminal.paint(Style::bold, shorten(command_text(first.command), room)) + tail;
+  const size_t width = terminal.width.value_or(kWidthInAFile);
+  const std::string command = shorten(command_text(first.command), width);
+  const std::string tail = fmt::format("({})", fmt::join(facts, ", "));
+  const bool fits = !terminal.width || display_width(command) + 3 + display_width(tail) <= width;
+  return terminal.paint(Style::bold, command) + (fits ? "   " + tail + "\n" : "\n" + wrap(tail, width, " "));
 }
 
 std::string heap_lines(const Figures& figures, const Terminal& terminal) {

@@ -1,0 +1,198 @@
+// What the figures mean: phases, trees, running programs and verdicts.
+#include <csignal>
+
+#include "reporter/model/lineage.h"
+#include "tests/support/test.h"
+
+namespace libstat::test {
+namespace {
+
+Json record_course(const std::string& course) {
+  return Recording({program("courses"), course}).json();
+}
+
+void check_phases_add_up(const Json& report) {
+  Json accounts = report["processes"];
+  accounts.push_back(report["run"]);
+  for (const Json& account : accounts) {
+    for (const char* column : {"cpu_seconds", "wall_seconds"}) {
+      double sum = 0;
+      for (const char* phase : {"init", "mutator", "allocator", "profiler", "exit"}) {
+        const Json& seconds = account["time"][phase][column];
+        if (seconds.is_null()) continue;
+        CHECK(seconds >= 0);
+        sum += seconds.get<double>();
+      }
+      CHECK(sum == Approx(account["time"]["total"][column].get<double>()).epsilon(0).margin(1e-9));
+    }
+  }
+}
+
+// Images for the cases that a kernel cannot be made to produce on demand.
+Image made_up_image(uint32_t id, int32_t pid, uint64_t start_ticks, uint64_t load_ns, const Arguments& command) {
+  Image image;
+  image.process.id = id;
+  image.process.pid = pid;
+  image.process.start_ticks = start_ticks;
+  image.process.at_load.time_ns = load_ns;
+  image.command = command;
+  return image;
+}
+
+RecordedChild made_up_child(format::ChildEvent event, int32_t pid, uint64_t time_ns, const Arguments& command = {}) {
+  RecordedChild child{{}, command};
+  child.record.event = event;
+  child.record.pid = pid;
+  (event == format::ChildEvent::reaped ? child.record.end_ns : child.record.start_ns) = time_ns;
+  return child;
+}
+
+}  // namespace
+
+TEST_CASE("the phases add up to the total, and none is negative") {
+  const std::string course = GENERATE("phases", "allocating", "allocating_threads", "locking", "killed", "killed_child",
+                                      "killed_threads", "exec_chain", "overlapping");
+  CAPTURE(course);
+  check_phases_add_up(record_course(course));
+}
+
+TEST_CASE("time falls in the phase that spent it") {
+  const Json time = record_course("phases")["run"]["time"];
+  CHECK(number(time, "init.cpu_seconds") == Approx(0.035).margin(0.01));
+  CHECK(number(time, "mutator.cpu_seconds") == Approx(0.1).margin(0.01));
+  CHECK(number(time, "exit.cpu_seconds") == Approx(0.06).margin(0.01));
+  CHECK(number(time, "mutator.wall_seconds") >= 0.29);
+  CHECK(number(time, "allocator.cpu_seconds") == 0);
+}
+
+TEST_CASE("an image is not charged for the one it replaced, and their peak is exact") {
+  const Json report = record_course("exec_chain");
+  REQUIRE(report["processes"].size() == 2);
+  CHECK(number(report, "processes.0.time.total.cpu_seconds") >= 0.15);
+  CHECK(number(report, "processes.1.time.total.cpu_seconds") < 0.1);
+  CHECK(number(report, "processes.1.memory.max_rss_bytes") < 28e6);
+  CHECK(number(report, "run.heap.max_live_bytes") == 30e6);
+  CHECK(number(report, "run.heap.max_live_error_bytes") == 0);
+  CHECK(number(report, "run.tasks.count") == 1);
+}
+
+TEST_CASE("a watched death has the clocks and RSS that came after its last sample") {
+  const Json report = record_course("killed_child");
+  CHECK(at(report, "processes.1.end.signal") == SIGKILL);
+  CHECK(number(report, "processes.1.time.total.cpu_seconds") >= 0.1);
+  CHECK(number(report, "processes.1.memory.max_rss_bytes") >= 40e6);
+  CHECK(number(report, "processes.0.time.total.cpu_seconds") < 0.05);
+  CHECK(report["run"]["notes"].empty());
+}
+
+TEST_CASE("an unwatched death keeps its counts, and says that its clocks stopped") {
+  const Json report = record_course("killed");
+  CHECK(at(report, "processes.0.end.kind") == "unknown");
+  CHECK(number(report, "run.heap.end_live_bytes") == 40e6);
+  CHECK(has_note(report["run"], "end_not_observed"));
+}
+
+TEST_CASE("average residency counts idle time") {
+  const Json heap = record_course("plateau")["run"]["heap"];
+  CHECK(number(heap, "average_live_bytes") == Approx(10e6).margin(4e6));
+}
+
+TEST_CASE("overlapping children add up, in heap, RSS and tasks") {
+  const Json run = record_course("overlapping")["run"];
+  CHECK(number(run, "heap.max_live_bytes") == Approx(60e6).epsilon(0).margin(number(run, "heap.max_live_error_bytes")));
+  CHECK(number(run, "heap.max_live_bytes") == Approx(60e6).epsilon(0.05));
+  CHECK(number(run, "memory.max_rss_bytes") >= 60e6);
+  CHECK(number(run, "memory.largest_process_rss_bytes") < 30e6);
+  CHECK(number(run, "tasks.peak_count") == 4);
+}
+
+TEST_CASE("inherited blocks pass to the fork that outlives their owner") {
+  const Recording recording({program("courses"), "daemon_heir"});
+  wait_until("the daemon ends", [&] { return recording.json()["processes"][2]["end"]["kind"] == "exited"; });
+  CHECK(number(recording.json(), "run.heap.max_live_bytes") == 40e6);
+  CHECK(number(recording.json({"--process", "2"}), "run.heap.inherited_bytes") == 30e6);
+}
+
+TEST_CASE("a running program never shows torn figures") {
+  const Scratch scratch;
+  Background swapping({program("courses"), "swapping"}, preloaded(scratch / "trace"));
+  swapping.wait_for_output("ready");
+  double allocated = 0;
+  for (int reading = 0; reading < 25; reading++) {
+    const Json report = statreport_json({"--json", scratch / "trace"});
+    const Json& heap = report["run"]["heap"];
+    CHECK(at(report, "processes.0.end.kind") == "running");
+    CHECK(report["run"]["notes"] == Json::array());
+    CHECK(number(heap, "allocated_bytes") >= std::exchange(allocated, number(heap, "allocated_bytes")));
+    CHECK(heap["free_count"] <= heap["allocation_count"]);
+    CHECK(heap["end_live_bytes"] <= heap["max_live_bytes"]);
+    CHECK(number(heap, "max_live_bytes") <= 700'000 + number(heap, "max_live_error_bytes"));
+    check_phases_add_up(report);
+  }
+}
+
+TEST_CASE("a wait that has not ended counts up to now, even after the main thread has left") {
+  const Scratch scratch;
+  const Background stuck({program("courses"), "stuck"}, preloaded(scratch / "trace"));
+  stuck.wait_for_output("ready");
+  Json report;
+  wait_until("the wait grows", [&] {
+    report = statreport_json({"--json", scratch / "trace"});
+    return number(report, "run.sync.mutex.wait_seconds") > 0.2;
+  });
+  CHECK(at(report, "processes.0.end.kind") == "running");
+  CHECK(at(statreport_json({"locks", "--json", scratch / "trace"}), "locks.0.name") == "busy_lock");
+}
+
+TEST_CASE("each bottleneck gets its own verdict") {
+  const auto [course, code] = GENERATE(table<std::string, std::string>({{"locking", "lock_contention"},
+                                                                        {"futex_locking", "lock_contention"},
+                                                                        {"allocating", "allocator_bound"},
+                                                                        {"starving", "cpu_starved"}}));
+  CAPTURE(course);
+  CHECK(at(record_course(course), "run.verdict.code") == code);
+}
+
+TEST_CASE("a healthy program with an idle worker gets no verdict") {
+  const Json run = record_course("healthy")["run"];
+  CHECK(run["verdict"].is_null());
+  CHECK(number(run, "sync.condition.wait_seconds") > 0.1);
+  CHECK(at(run, "sync.condition.contended_count").is_null());
+}
+
+TEST_CASE("advice says why RSS is far above the heap") {
+  CHECK(at(record_course("retaining"), "run.advice.code") == "memory_retained");
+  CHECK(at(record_course("map_arena"), "run.advice.code") == "memory_mapped");
+  CHECK(at(record_course("tidy"), "run.advice").is_null());
+}
+
+TEST_CASE("a pid that is used again is a new process") {
+  using enum format::ChildEvent;
+  Trace trace;
+  trace.images = {made_up_image(1, 10, 1, 100, {"make"}), made_up_image(2, 11, 2, 210, {"cc"}),
+                  made_up_image(3, 11, 9, 410, {"ld"}), made_up_image(4, 11, 9, 420, {"ld.gold"})};
+  trace.images[0].children = {made_up_child(spawned, 11, 200, {"cc"}), made_up_child(reaped, 11, 300),
+                              made_up_child(spawned, 11, 400, {"ld"}), made_up_child(reaped, 11, 500),
+                              made_up_child(reaped, 11, 600), made_up_child(reaped, 12, 700)};
+  const std::vector<Descent> lineage = trace_lineage(trace);
+  REQUIRE(lineage.size() == 4);
+  CHECK(lineage[1].wait->end_ns == 300);
+  CHECK(!lineage[2].predecessor);
+  CHECK(lineage[3].predecessor == 2U);
+  CHECK(lineage[3].parent == 0U);
+  CHECK(lineage[3].wait->end_ns == 500);
+}
+
+TEST_CASE("a script's interpreter is the image that was asked for, and a static launcher's target is not") {
+  const auto [loaded, entry_count] =
+      GENERATE(table<Arguments, size_t>({{{"/bin/sh", "/usr/bin/tool", "job"}, 2}, {{"job"}, 3}}));
+  Trace trace;
+  trace.images = {made_up_image(1, 10, 1, 100, {"make"}), made_up_image(2, 11, 2, 300, loaded)};
+  trace.images[0].children = {made_up_child(format::ChildEvent::spawned, 11, 200, {"tool", "job"})};
+  const std::vector<Descent> lineage = trace_lineage(trace);
+  REQUIRE(lineage.size() == entry_count);
+  CHECK(lineage.back().image == &trace.images[1]);
+  CHECK(lineage.back().parent == 0U);
+}
+
+}  // namespace libstat::test

@@ -1,0 +1,279 @@
+// Programs whose memory and time take a known course. The first argument picks one.
+// build: -pthread
+#define _GNU_SOURCE
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MB = 1000 * 1000, THREADS = 4 };
+
+static char** arguments;
+static pthread_mutex_t busy_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t pool_work = PTHREAD_COND_INITIALIZER;
+static atomic_int futex_word;
+static _Atomic(void*) handed_over[64];
+
+static void sleep_ms(int ms) {
+  usleep(ms * 1000);
+}
+
+static void burn_ms(int ms) {
+  const clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000);
+  while (clock() < end) {
+    for (volatile int i = 0; i < 20000; i++) {
+    }
+  }
+}
+
+static void* touched(size_t bytes) {
+  return memset(malloc(bytes), 1, bytes);
+}
+
+static void say_ready(void) {
+  if (write(STDOUT_FILENO, "ready\n", 6) != 6) abort();
+}
+
+static void on_threads(void* (*work)(void*)) {
+  pthread_t threads[THREADS];
+  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, work, NULL);
+  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+}
+
+static void* churn(void* unused) {
+  for (int i = 0; i < 20000; i++) {
+    void* blocks[200];
+    for (int j = 0; j < 200; j++) blocks[j] = malloc(200 + 8 * j);
+    for (int j = 0; j < 200; j++) free(blocks[j]);
+  }
+  return unused;
+}
+
+static void* compute(void* unused) {
+  burn_ms(300);
+  return unused;
+}
+
+static void* hold_busy_lock(void* unused) {
+  for (int i = 0; i < 25; i++) {
+    pthread_mutex_lock(&busy_lock);
+    sleep_ms(2);
+    pthread_mutex_unlock(&busy_lock);
+    sleep_ms(1);
+  }
+  return unused;
+}
+
+static void* hold_futex(void* unused) {
+  for (int i = 0; i < 100; i++) {
+    while (atomic_exchange(&futex_word, 1) != 0) syscall(SYS_futex, &futex_word, FUTEX_WAIT_PRIVATE, 1, NULL);
+    usleep(500);
+    futex_word = 0;
+    syscall(SYS_futex, &futex_word, FUTEX_WAKE_PRIVATE, THREADS);
+    usleep(100);
+  }
+  return unused;
+}
+
+static void* wait_for_work(void* unused) {
+  pthread_mutex_lock(&pool_lock);
+  for (;;) pthread_cond_wait(&pool_work, &pool_lock);
+  return unused;
+}
+
+static void start_idle_worker(void) {
+  pthread_t worker;
+  pthread_create(&worker, NULL, wait_for_work, NULL);
+}
+
+// At most 64 blocks are parked, and each thread holds one more.
+static void* swap_blocks(void* unused) {
+  for (unsigned i = 0;; i++) free(atomic_exchange(&handed_over[i % 64], malloc(10000)));
+  return unused;
+}
+
+static void burn_at_exit(void) {
+  burn_ms(60);
+}
+
+static void phases(void) {
+  atexit(burn_at_exit);
+  burn_ms(100);
+  sleep_ms(200);
+}
+
+__attribute__((constructor)) static void burn_before_main(int argc, char** argv) {
+  if (argc > 1 && strcmp(argv[1], "phases") == 0) burn_ms(30);
+}
+
+static void allocating(void) {
+  churn(NULL);
+}
+
+static void allocating_threads(void) {
+  on_threads(churn);
+}
+
+static void locking(void) {
+  start_idle_worker();
+  on_threads(hold_busy_lock);
+}
+
+static void futex_locking(void) {
+  on_threads(hold_futex);
+}
+
+static void starving(void) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
+  on_threads(compute);
+}
+
+static void healthy(void) {
+  start_idle_worker();
+  burn_ms(60);
+  sleep_ms(150);
+}
+
+static void killed(void) {
+  free(malloc(100));
+  memset(touched(40 * MB), 2, 40 * MB);
+  burn_ms(100);
+  raise(SIGKILL);
+}
+
+static void killed_child(void) {
+  if (fork() == 0) killed();
+  wait(NULL);
+}
+
+static void killed_threads(void) {
+  alarm(1);
+  on_threads(swap_blocks);
+}
+
+static void swapping(void) {
+  say_ready();
+  on_threads(swap_blocks);
+}
+
+static void* take_busy_lock(void* unused) {
+  say_ready();
+  pthread_mutex_lock(&busy_lock);
+  return unused;
+}
+
+static void stuck(void) {
+  pthread_t waiter;
+  pthread_mutex_lock(&busy_lock);
+  pthread_create(&waiter, NULL, take_busy_lock, NULL);
+  pthread_exit(NULL);
+}
+
+static void exec_chain(void) {
+  free(touched(30 * MB));
+  burn_ms(150);
+  execl(arguments[0], arguments[0], "plateau", NULL);
+}
+
+// 20 MB for half of its life.
+static void plateau(void) {
+  void* block = touched(20 * MB);
+  sleep_ms(200);
+  free(block);
+  sleep_ms(200);
+}
+
+// The parent's 30 MB outlive it in a grandchild, which adds 10 MB.
+static void daemon_heir(void) {
+  int parent_alive[2];
+  if (touched(30 * MB) == NULL || pipe(parent_alive) != 0) abort();
+  if (fork() != 0) {
+    wait(NULL);
+    return;
+  }
+  if (fork() != 0) _exit(0);
+  close(parent_alive[1]);
+  char byte;
+  if (read(parent_alive[0], &byte, 1) != 0) abort();
+  free(touched(10 * MB));
+}
+
+// Three children, each of which holds 20 MB until all do.
+static void overlapping(void) {
+  pthread_barrier_t* all = mmap(NULL, sizeof *all, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  pthread_barrierattr_t shared;
+  pthread_barrierattr_init(&shared);
+  pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+  pthread_barrier_init(all, &shared, 3);
+  for (int i = 0; i < 3; i++) {
+    if (fork() != 0) continue;
+    void* block = touched(20 * MB);
+    pthread_barrier_wait(all);
+    pthread_barrier_wait(all);
+    free(block);
+    _exit(0);
+  }
+  while (wait(NULL) > 0) {
+  }
+}
+
+static void map_arena(void) {
+  memset(mmap(NULL, 40 * MB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 40 * MB);
+}
+
+static void* small_blocks[40000];
+
+static void fill_small_blocks(void) {
+  for (int i = 0; i < 40000; i++) small_blocks[i] = touched(1000);
+}
+
+static void retaining(void) {
+  fill_small_blocks();
+  for (int i = 0; i < 40000; i++) {
+    if (i % 8 != 7) free(small_blocks[i]);
+  }
+  if (touched(8 * MB) == NULL) abort();
+}
+
+// Frees nearly everything as it ends, while the last block keeps the heap from shrinking.
+static void tidy(void) {
+  fill_small_blocks();
+  sleep_ms(500);
+  for (int i = 0; i < 39999; i++) free(small_blocks[i]);
+}
+
+static void named(void) {
+  pthread_setname_np(pthread_self(), arguments[2]);
+  free(malloc(1));
+}
+
+int main(int argc, char** argv) {
+#define COURSE(name) {#name, name}
+  const struct {
+    const char* name;
+    void (*run)(void);
+  } courses[] = {COURSE(phases), COURSE(allocating), COURSE(allocating_threads), COURSE(locking), COURSE(futex_locking),
+                 COURSE(starving), COURSE(healthy), COURSE(killed), COURSE(killed_child), COURSE(killed_threads), COURSE(swapping),
+                 COURSE(stuck), COURSE(exec_chain), COURSE(plateau), COURSE(daemon_heir), COURSE(overlapping), COURSE(map_arena),
+                 COURSE(retaining), COURSE(tidy), COURSE(named)};
+  arguments = argv;
+  for (size_t i = 0; argc > 1 && i < sizeof courses / sizeof *courses; i++) {
+    if (strcmp(argv[1], courses[i].name) != 0) continue;
+    courses[i].run();
+    return 0;
+  }
+  return 2;
+}
