@@ -1,7 +1,7 @@
 #include "shim/heap/sampler.h"
 
+#include "shim/platform/budget.h"
 #include "shim/platform/flat_map.h"
-#include "shim/stacks/frames.h"
 
 namespace libstat::sampler {
 namespace {
@@ -17,6 +17,7 @@ constexpr uint64_t kSamplesPerPeak = 64;
 // With `auto`, small blocks count as this much larger, so that sites with many tiny calls show too.
 constexpr uint64_t kCallBytes = 32;
 
+constinit Budget<200, kMillisecond> stack_budget;
 uint64_t gap_bytes;
 uint64_t gap_epoch;  // rises when the gap narrows so much that countdowns should be drawn again
 uint64_t narrowed_ns;
@@ -159,7 +160,7 @@ uint32_t count_large(Thread& thread, size_t bytes, uint64_t now_ns) {
 void paid_for_stack(const Work& work, uint64_t site_sample_count) {
   if (!is_steered()) return;
   // One more sample of a site that has many teaches little, so it is charged extra.
-  stack_budget.spend(work.start_ns, work.elapsed_ns() * (site_sample_count > 100 ? 4 : 1));
+  stack_budget.spend(work.start_ns, work.elapsed_ns() * (1 + std::min<uint64_t>(site_sample_count / 16, 5)));
   const int64_t credit_ns = stack_budget.credit_ns(work.start_ns);
   if (unsteered_samples > 0) {
     unsteered_samples--;

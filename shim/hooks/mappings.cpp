@@ -10,8 +10,8 @@
 namespace libstat {
 namespace {
 
-// A mapping of this size always deserves its stack.
-constexpr size_t kNotableBytes = 256 << 10;
+// Touching this much new memory takes far longer than a stack does.
+constexpr size_t kNotableBytes = 128 << 10;
 
 // Null for the shim's own mappings.
 Thread* mapping_thread() {
@@ -21,8 +21,9 @@ Thread* mapping_thread() {
 
 void count_mapping(Thread& thread, void* start, size_t bytes, mappings::Owner owner) {
   Work work(thread);
-  if (!owner.is_allocator)
-    owner.site = mappings::count_call(try_capture_stack(work, bytes >= kNotableBytes), bytes);
+  const bool is_notable =
+      bytes >= kNotableBytes && !owner.is_reserved && mappings::would_reach_new_high(bytes);
+  if (!owner.is_allocator) owner.site = mappings::count_call(try_capture_stack(work, is_notable), bytes);
   mappings::assign(address_of(start), bytes, owner);
   // The allocator is in the middle of a call, which may be counting on this thread's balance.
   if (!owner.is_allocator) timeline::sample_if_due(work);

@@ -25,6 +25,7 @@ constinit Lock mappings_lock;
 Range* ranges;
 size_t range_count, range_capacity;
 bool has_reserved;
+size_t program_bytes, most_program_bytes;
 FlatMap<format::MappingSiteRecord*> mapping_sites;  // by frame id + 1
 
 bool make_room_for_two() {
@@ -43,6 +44,13 @@ bool make_room_for_two() {
 Range* first_below(uintptr_t address) {
   return std::partition_point(ranges, ranges + range_count,
                               [&](const Range& range) { return range.start >= address; });
+}
+
+size_t bytes_of_program(std::span<const Range> some) {
+  size_t bytes = 0;
+  for (const Range& range : some)
+    bytes += range.owner.is_allocator || range.owner.is_reserved ? 0 : range.end - range.start;
+  return bytes;
 }
 
 void overwrite(uintptr_t start, uintptr_t end, const std::optional<Owner>& owner) {
@@ -65,6 +73,8 @@ void overwrite(uintptr_t start, uintptr_t end, const std::optional<Owner>& owner
   if (owner) add_piece({start, end, *owner});
   if (first != last && last[-1].start < start) add_piece({last[-1].start, start, last[-1].owner});
 
+  program_bytes += bytes_of_program({pieces, count}) - bytes_of_program({first, last});
+  most_program_bytes = std::max(most_program_bytes, program_bytes);
   const size_t tail = ranges + range_count - last;
   std::memmove(static_cast<void*>(first + count), last, tail * sizeof(Range));
   std::copy_n(pieces, count, first);
@@ -94,6 +104,10 @@ format::MappingSiteRecord* count_call(uint32_t frame_id, size_t bytes) {
   (*slot)->call_count++;
   (*slot)->total_bytes += bytes;
   return *slot;
+}
+
+bool would_reach_new_high(size_t bytes) {
+  return load(program_bytes) + bytes > load(most_program_bytes);
 }
 
 void assign(uintptr_t start, size_t bytes, const Owner& owner) {
@@ -157,7 +171,7 @@ std::optional<Resident> measure(bool update_sites) {
 void reset_after_fork() {
   const bool consistent = !mappings_lock.reset_and_tell_if_held();
   mapping_sites.clear(consistent);
-  if (!consistent) range_count = range_capacity = 0;
+  if (!consistent) range_count = range_capacity = program_bytes = 0;
   // The sites are the parent's records.
   for (Range& range : std::span(ranges, range_count)) range.owner.site = nullptr;
 }

@@ -19,6 +19,8 @@ inline constexpr Owner kAllocator{.is_allocator = true};
 // Counts a call of the program's against its stack.
 format::MappingSiteRecord* count_call(uint32_t frame_id, size_t bytes);
 
+bool would_reach_new_high(size_t bytes);
+
 // Replaces whatever was known of the range.
 void assign(uintptr_t start, size_t bytes, const Owner& owner);
 // Call before the range is unmapped: afterwards another thread may be given it. Returns who had its start.

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "shim/memory/mappings.h"
@@ -105,7 +106,7 @@ format::Residency measure_residency(uint64_t now_ns) {
   uint64_t& max_rss_bytes = trace::process->max_rss_bytes;
   store(max_rss_bytes,
         std::max({peak_bytes, parts.rss_bytes, max_rss_bytes == kUnknown ? 0 : max_rss_bytes}));
-  const bool is_highest = parts.rss_bytes > highest_rss_bytes;
+  const bool is_highest = parts.rss_bytes >= highest_rss_bytes;
   if (is_highest) highest_rss_bytes = parts.rss_bytes;
 
   const auto mapped = mappings::measure(is_highest);

@@ -1,5 +1,6 @@
 #include "shim/stacks/frames.h"
 
+#include "shim/platform/budget.h"
 #include "shim/platform/flat_map.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/stacks/modules.h"
@@ -14,6 +15,8 @@ constexpr size_t kMaxRememberedStacks = 2'000'000;
 FlatMap<uint32_t> stack_ids;  // by a hash of all the run-time addresses
 FlatMap<uint32_t> frame_ids;  // by caller and location
 uint32_t frame_count;
+// For mappings and waits. Heap samples have their own, which they would otherwise use up.
+constinit Budget<400, kMillisecond / 2> event_budget;
 uint64_t unloads_begun, unloads_ended;
 
 uint64_t code_epoch() {
@@ -84,13 +87,13 @@ format::Location locate(uintptr_t address) {
 }
 
 uint32_t try_capture_stack(Work& work, bool important) {
-  const bool on_budget = trace::process->stack_mode != format::StackMode::all;
-  if (on_budget && stack_budget.credit_ns(work.start_ns) < (important ? -500 : -50) * int64_t{kMicrosecond})
+  if (!important && trace::process->stack_mode != format::StackMode::all &&
+      event_budget.credit_ns(work.start_ns) < 0)
     return 0;
   const Holding holding(stacks_lock, 5 * kMillisecond);
   if (!holding) return 0;
   const uint32_t id = capture_stack();
-  stack_budget.spend(work.start_ns, work.elapsed_ns());
+  if (!important) event_budget.spend(work.start_ns, work.elapsed_ns());
   return id;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "shim/format/stacks.h"
-#include "shim/platform/budget.h"
 #include "shim/platform/lock.h"
 #include "shim/trace/thread.h"
 
@@ -11,15 +10,12 @@ namespace libstat {
 // Guards the unwinder and every table in this folder.
 inline constinit Lock stacks_lock;
 
-// What `auto` may spend on stacks.
-inline constinit Budget<200, kMillisecond> stack_budget;
-
 // The caller holds stacks_lock. 0 if there is no stack.
 uint32_t capture_stack();
 format::Location locate(uintptr_t address);
 
 // For hooks that a collector may call while it has stopped the lock's holder: never waits long. Unless the
-// stack is `important`, `auto` takes it only if the budget allows.
+// stack is `important`, `auto` takes it only within a budget.
 uint32_t try_capture_stack(Work& work, bool important);
 
 // Around dlclose, after which an address may mean other code.

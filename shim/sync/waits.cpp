@@ -1,5 +1,7 @@
 #include "shim/sync/waits.h"
 
+#include <algorithm>
+
 #include "shim/platform/flat_map.h"
 #include "shim/stacks/frames.h"
 #include "shim/timeline/timeline.h"
@@ -54,7 +56,7 @@ LockRecord* find_lock(SyncKind kind, uintptr_t address) {
        slot = &slot_of(kind, address)) {
     if (LockRecord* rival = find_lock(kind, address); rival != nullptr) return rival;
   }
-  const bool is_early = fetch_add(count, 1) < 64;
+  const bool is_early = fetch_add(count, 1) < 32;
   if (address != 0 && !work.nested()) {
     // Now, in case the wait never ends.
     record->frame_id = try_capture_stack(work, is_early);

@@ -54,7 +54,7 @@ void merge_into(SampleRecord& later, SampleRecord& earlier, uint64_t start_ns) {
   later.mean_live_bytes =
       (earlier.mean_live_bytes * earlier_ns + later.mean_live_bytes * later_ns) / (earlier_ns + later_ns);
   // Adding one puts kUnknown below every real size.
-  if (earlier.residency.rss_bytes + 1 >= later.residency.rss_bytes + 1) {
+  if (earlier.residency.rss_bytes + 1 > later.residency.rss_bytes + 1) {
     SampleRecord merged = later;
     merged.residency = earlier.residency;
     rewrite(later, merged);
