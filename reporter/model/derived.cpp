@@ -82,14 +82,6 @@ bool has_parts(const MemoryPoint& point) {
                      [&](const MemoryPart& part) { return (point.*part.bytes).has_value(); });
 }
 
-bool is_new_highest(const MemoryPoint& point, const MemoryPoint& highest, double start, double end) {
-  // A program that frees everything as it ends also pages in its exit code. That sample would say that the
-  // peak was all freed memory.
-  constexpr uint64_t kExitCodeBytes = 1 << 20;
-  const bool is_teardown = end - point.seconds < (end - start) / 10 && point.live_bytes < highest.live_bytes.value_or(0) / 10;
-  return point.rss_bytes > highest.rss_bytes + (is_teardown ? std::min(kExitCodeBytes, highest.rss_bytes / 16) : 0);
-}
-
 void set_breakdown(const MemoryPoint& point, Figures& figures) {
   figures[breakdown_at_seconds] = point.seconds;
   figures[breakdown_rss_bytes] = point.rss_bytes;

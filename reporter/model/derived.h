@@ -17,9 +17,6 @@ void derive_ratios(Figures& figures);
 // Over the threads of all the processes. One that called exec counts once.
 Observed work_balance_of(std::span<const Process> processes);
 
-// Whether `point` takes over as the sample with the highest RSS, in a life from `start` to `end` seconds.
-bool is_new_highest(const MemoryPoint& point, const MemoryPoint& highest, double start, double end);
-
 // The parts are those of `point`, and "other" is what they leave.
 void set_breakdown(const MemoryPoint& point, Figures& figures);
 

@@ -26,6 +26,9 @@ constexpr Number kOutsideQueueSeconds = 0.5;
 
 constexpr Number kAdviceShare = 0.4;  // of RSS
 constexpr Number kAdviceBytes = 8 << 20;
+// RSS over what the heap once needed. Headers alone add a third to the smallest blocks.
+constexpr Number kRetainedGrowth = 1.2;
+constexpr Number kRetainedGrowthOnceEmpty = 1.5;
 
 bool is_notable(Number seconds, const Figures& figures) {
   return seconds >= kNotableSeconds &&
@@ -102,12 +105,23 @@ std::string_view mapping_step(const Process& process) {
   return "the mapping sites in `statreport memory`";
 }
 
+// False where RSS merely stayed at the height that the live heap had taken it to.
+bool has_outgrown_heap(const Figures& figures) {
+  const Number peak = figures[max_live_bytes].value_or(0);
+  const Observed data = excess(excess(figures[breakdown_rss_bytes], figures[breakdown_file_bytes]),
+                               figures[breakdown_profiler_bytes]);
+  const bool is_emptied = figures[breakdown_live_bytes] < peak / 100;
+  return data >= (is_emptied ? kRetainedGrowthOnceEmpty : kRetainedGrowth) *
+                     (peak + figures[max_slop_bytes].value_or(0));
+}
+
 std::optional<Finding> find_advice(const Figures& figures, std::span<const Process> processes) {
   const Figure part = figures[breakdown_retained_bytes] > figures[breakdown_mapped_bytes]
                           ? breakdown_retained_bytes
                           : breakdown_mapped_bytes;
   const Observed share = quotient(figures[part], figures[breakdown_rss_bytes]);
   if (share < kAdviceShare || figures[part] < kAdviceBytes) return std::nullopt;
+  if (part == breakdown_retained_bytes && !has_outgrown_heap(figures)) return std::nullopt;
   const Process& holder = *std::max_element(
       processes.begin(), processes.end(),
       [&](const Process& a, const Process& b) { return a.figures[part] < b.figures[part]; });

@@ -82,9 +82,9 @@ class Sweep {
     if (now_ > emitted_at_ && until_seconds - emitted_at_ >= gap_seconds_) emit();
     byte_seconds_ += sum_.live * (until_seconds - now_);
     observe_heap();
-// Each process's RSS is that of its next sample, so the sum belongs to the end of the stretch.
-now_ = until_seconds;
-observe_memory();
+    // Each process's RSS is that of its next sample, so the sum belongs to the end of the stretch.
+    now_ = until_seconds;
+    observe_memory();
   }
 
   void apply(const SweepEvent& event) {
@@ -204,7 +204,7 @@ observe_memory();
 
   void observe_memory() {
     parts_.seconds = now_;
-    if (is_new_highest(parts_, highest_parts_, run_.processes.front().start_seconds, end_seconds_)) highest_parts_ = parts_;
+    if (parts_.rss_bytes >= highest_parts_.rss_bytes) highest_parts_ = parts_;
     if (rss_ <= (pending_.memory ? pending_.memory->rss_bytes : 0)) return;
     pending_.memory = parts_;
     pending_.memory->rss_bytes = nearest_count(rss_);

@@ -97,11 +97,11 @@ void describe_timeline(const Evidence& evidence, Process& process) {
   process.timeline.reserve(evidence.image.samples.size() + 1);
   add_samples(evidence, process);
   MemoryPoint highest;
-for (const TimelinePoint& point : process.timeline) {
-if (point.memory && is_new_highest(*point.memory, highest, process.start_seconds, process.last_seen_seconds)) highest = *point.memory;
-}
-if (highest.rss_bytes > 0) set_breakdown(highest, process.figures);
-add_end(evidence.lifetime, process);
+  for (const TimelinePoint& point : process.timeline) {
+    if (point.memory && point.memory->rss_bytes >= highest.rss_bytes) highest = *point.memory;
+  }
+  if (highest.rss_bytes > 0) set_breakdown(highest, process.figures);
+  add_end(evidence.lifetime, process);
   show_peak(process);
   settle_timeline(process, process.start_seconds);
 }

@@ -18,6 +18,7 @@ Highlights find_highlights(const Run& run) {
   Highlights highlights;
   const SiteRanking ranking = rank_sites(run, symbolizer, {.negligible_share = kNegligiblePeakShare});
   highlights.peak_process = ranking.peak_process;
+  highlights.peak_sites_exact = ranking.exact;
   for (const Site& site : ranking.sites) {
     if (highlights.peak_sites.size() == kMostPeakSites || ranking.share(site) < kSmallestPeakShare) break;
     if (site.culprit == nullptr) continue;

@@ -19,6 +19,7 @@ struct WaitedLock {
 
 struct Highlights {
   std::vector<PeakSite> peak_sites;
+  bool peak_sites_exact = false;
   const Process* peak_process = nullptr;  // if the sites are at its peak, and not at the tree's
   std::optional<WaitedLock> most_waited;
 };

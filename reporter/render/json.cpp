@@ -113,6 +113,7 @@ Json highlights_json(const Highlights& highlights) {
   return {
       {"peak_process_id", highlights.peak_process != nullptr ? Json(highlights.peak_process->id) : Json()},
       {"peak_sites", sites},
+      {"peak_sites_exact", highlights.peak_sites_exact},
       {"most_waited", lock}};
 }
 

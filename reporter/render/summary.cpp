@@ -112,6 +112,7 @@ std::string rss_line(const Figures& figures, const Terminal& terminal) {
   for (const MemoryPart& part : kMemoryParts) add_part(part.figure, part.label);
   if (parts.empty()) return head + "\n";
   add_part(breakdown_other_bytes, "other");
+  parts.back() += fmt::format(" (at {})", seconds_text(figures[breakdown_at_seconds], 2));
   // The parts are those of a sample, and the kernel's peak may lie between two.
   if (figures[breakdown_rss_bytes] < 0.98L * *figures[max_rss_bytes]) {
     head += fmt::format("; of {} sampled", mebibytes(*figures[breakdown_rss_bytes]));
@@ -224,6 +225,7 @@ std::string culprit_lines(const Run& run, const Terminal& terminal) {
   sites.reserve(highlights.peak_sites.size());
   for (const PeakSite& site : highlights.peak_sites)
     sites.push_back(percent_text(site.share, 0) + " " + fitted_name(site.label, 22, terminal));
+  if (!sites.empty() && !highlights.peak_sites_exact) sites.emplace_back("estimated from samples");
   const std::string head =
       highlights.peak_process == nullptr
           ? "  At the peak:  "

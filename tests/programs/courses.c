@@ -245,13 +245,13 @@ static void retaining(void) {
   for (int i = 0; i < 40000; i++) {
     if (i % 8 != 7) free(small_blocks[i]);
   }
-  if (touched(8 * MB) == NULL) abort();
+  if (touched(16 * MB) == NULL) abort();
 }
 
 // Frees nearly everything as it ends, while the last block keeps the heap from shrinking.
 static void tidy(void) {
   fill_small_blocks();
-  sleep_ms(500);
+
   for (int i = 0; i < 39999; i++) free(small_blocks[i]);
 }
 
@@ -261,14 +261,18 @@ static void named(void) {
 }
 
 int main(int argc, char** argv) {
-#define COURSE(name) {#name, name}
+#define COURSE(name) \
+  { #name, name }
   const struct {
     const char* name;
     void (*run)(void);
-  } courses[] = {COURSE(phases), COURSE(allocating), COURSE(allocating_threads), COURSE(locking), COURSE(futex_locking),
-                 COURSE(starving), COURSE(healthy), COURSE(killed), COURSE(killed_child), COURSE(killed_threads), COURSE(swapping),
-                 COURSE(stuck), COURSE(exec_chain), COURSE(plateau), COURSE(daemon_heir), COURSE(overlapping), COURSE(map_arena),
-                 COURSE(retaining), COURSE(tidy), COURSE(named)};
+  } courses[] = {COURSE(phases),         COURSE(allocating),    COURSE(allocating_threads),
+                 COURSE(locking),        COURSE(futex_locking), COURSE(starving),
+                 COURSE(healthy),        COURSE(killed),        COURSE(killed_child),
+                 COURSE(killed_threads), COURSE(swapping),      COURSE(stuck),
+                 COURSE(exec_chain),     COURSE(plateau),       COURSE(daemon_heir),
+                 COURSE(overlapping),    COURSE(map_arena),     COURSE(retaining),
+                 COURSE(tidy),           COURSE(named)};
   arguments = argv;
   for (size_t i = 0; argc > 1 && i < sizeof courses / sizeof *courses; i++) {
     if (strcmp(argv[1], courses[i].name) != 0) continue;
