@@ -158,8 +158,9 @@ std::string sync_lines(const Figures& figures, const Terminal& terminal) {
   std::vector<std::string> waits;
   for (const SyncFigures& kind : kSyncFigures) {
     if (kind.is_lock || !(figures[kind.wait_seconds] > 0)) continue;
-    waits.push_back(fmt::format("{} {} ({})", with_commas(figures[kind.count]), kind.name,
-                                seconds_text(figures[kind.wait_seconds], 2)));
+    waits.push_back(fmt::format("{} {} ({} completed)", kind.name,
+                                seconds_text(figures[kind.wait_seconds], 2),
+                                with_commas(figures[kind.count])));
   }
   return list_lines("  SYNC:  ", locks, 9, terminal) + list_lines("  WAITS: ", waits, 9, terminal);
 }
