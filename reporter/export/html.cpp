@@ -55,8 +55,12 @@ Json page_tiles(const Figures& figures) {
 }
 
 Json page_memory(const Run& run) {
+  // Across a gap of this share of the run, a line that sloped down from a spike would look like a slow
+  // release.
+  constexpr Number kLongGap = 0.02;
   Json points = Json::array();
-  for (const TimelinePoint& point : run.timeline) {
+  for (size_t i = 0; i < run.timeline.size(); i++) {
+    const TimelinePoint& point = run.timeline[i];
     const auto& memory = point.memory;
     Json row{
         {"seconds", point.seconds},
@@ -65,7 +69,13 @@ Json page_memory(const Run& run) {
         {"other_bytes", memory ? figure_json(Unit::bytes, other_bytes(*memory)) : Json()}};
     for (const MemoryPart& part : kMemoryParts)
       row[std::string(part.key)] = figure_json(Unit::bytes, memory ? *memory.*part.bytes : std::nullopt);
-    points.push_back(std::move(row));
+    points.push_back(row);
+    if (i + 1 < run.timeline.size() && point.live_bytes < point.max_live_bytes &&
+        run.timeline[i + 1].seconds - point.seconds >
+            kLongGap * run.figures[Figure::total_wall_seconds].value_or(0)) {
+      row["heap"] = or_null(point.live_bytes);
+      points.push_back(row);
+    }
   }
   return points;
 }
@@ -144,7 +154,7 @@ std::string export_html(const Run& run, const Profile& profile, Symbolizer& symb
   }
   for (const Note& note : notes_with_symbols(run, symbolizer))
     data["notes"].push_back(printable(note.message));
-  
+
   constexpr std::string_view kSlot = "@data@";
   const std::string_view page = libstat_page;
   std::string html(page.substr(0, page.find(kSlot)));

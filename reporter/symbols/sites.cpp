@@ -36,6 +36,29 @@ void add_site(HeapSite& sum, const HeapSite& part) {
   for (const MeasureInfo& measure : kMeasures) add_estimate(sum.*measure.member, part.*measure.member);
 }
 
+// The gap between samples varies, and the variance that a site's own samples show is too low whenever it
+// happened to miss the rare heavy ones. Two more samples, as heavy as the run's are, restore the coverage.
+void allow_for_missed_samples(HeapSite& site, const HeapSite& all) {
+  const auto ratio = [](double part, uint64_t whole) {
+    return whole == 0 ? 0 : part / static_cast<double>(whole);
+  };
+  const auto sample_weight = [&](const Estimate& estimate) {
+    return ratio(estimate.variance, estimate.value);
+  };
+  for (const MeasureInfo& measure : kMeasures) {
+    Estimate& estimate = site.*measure.member;
+    if (estimate.variance == 0) continue;
+    const auto value = static_cast<double>(estimate.value);
+    // Samples are spaced in bytes, so what one stands for in calls or slop depends on the site's sizes.
+    const bool in_requested_bytes = measure.unit == Unit::bytes && measure.total;
+    const double usual = in_requested_bytes
+                             ? sample_weight(all.*measure.member)
+                             : sample_weight(all.allocated_bytes) * ratio(value, site.allocated_bytes.value);
+    const double weight = std::min(value, std::max(sample_weight(estimate), usual));
+    estimate.variance += 2 * weight * weight;
+  }
+}
+
 // Blocks inherited over a fork belong to the parent's sites.
 Number own_peak_bytes(const Process& process) {
   return process.figures[Figure::max_live_bytes].value_or(0) -
@@ -106,6 +129,7 @@ SiteRanking rank_sources(const std::vector<SiteSource>& sources, Symbolizer& sym
   std::vector<StackOfProcess> members;
   for (const auto& [process, at_peak] : sources) {
     if (process->observed && process->stacks.mode != format::StackMode::all) ranking.exact = false;
+    if (process->stacks.mode == format::StackMode::off) continue;
     for (HeapSite site : process->stacks.sites) {
       if (!at_peak) site.live_at_peak_bytes = {};
       add_site(ranking.sum, site);
@@ -134,6 +158,7 @@ SiteRanking rank_sources(const std::vector<SiteSource>& sources, Symbolizer& sym
       ranking.sites[group->second].stack_count++;
     }
   }
+  for (Site& site : ranking.sites) allow_for_missed_samples(site, ranking.sum);
   std::stable_sort(ranking.sites.begin(), ranking.sites.end(), heavier);
   return ranking;
 }

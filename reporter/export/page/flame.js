@@ -64,13 +64,14 @@ class FlameGraph {
     this.draw();
   }
 
+  // `left` and `width` run from 0 to 1.
   frameElement(node, depth, left, width) {
     const index = this.functionOf[node];
     const {shortName, module} = this.functions[index];
     if (node > 0 && !this.hues.has(module)) this.hues.set(module, MODULE_HUES[this.hues.size % MODULE_HUES.length]);
     const variation = ((index * 37) % 11) - 5;
-    const frame = element("div", {className: "frame", node}, width < 24 ? "" : shortName);
-    frame.style.cssText = `top:${depth * FRAME_HEIGHT}px;left:${left}px;width:${width}px;` +
+    const frame = element("div", {className: "frame", node}, width * this.pixels < 24 ? "" : shortName);
+    frame.style.cssText = `top:${depth * FRAME_HEIGHT}px;left:${100 * left}%;width:${100 * width}%;` +
         `--hue:${(this.hues.get(module) ?? 0) + 2 * variation};--shade:${variation / 2}%`;
     frame.classList.toggle("match", this.matches[index]);
     frame.classList.toggle("outer", node === 0 || node < this.focus);
@@ -80,23 +81,25 @@ class FlameGraph {
   draw() {
     const flame = byId("flame");
     byId("reset").hidden = this.focus === 0;
-    flame.style.height = "";
-    if (this.totals[0] === 0) return flame.replaceChildren(element("p", {}, this.view.empty));
+    if (this.totals[0] === 0) {
+      flame.style.height = "";
+      return flame.replaceChildren(element("p", {}, this.view.empty));
+    }
 
+    this.pixels = flame.clientWidth;
     const frames = document.createDocumentFragment();
-    const fullWidth = flame.clientWidth;
     const callers = [];
     for (let node = this.focus; node > 0; ) callers.unshift((node = this.parents[node]));
-    callers.forEach((node, depth) => frames.append(this.frameElement(node, depth, 0, fullWidth)));
+    callers.forEach((node, depth) => frames.append(this.frameElement(node, depth, 0, 1)));
 
-    const widthOf = (node) => (fullWidth * this.totals[node]) / this.totals[this.focus];
+    const widthOf = (node) => this.totals[node] / this.totals[this.focus];
     let depth = callers.length;
     for (let level = [[this.focus, 0]]; level.length; depth++) {
       level = level.flatMap(([node, left]) => {
         frames.append(this.frameElement(node, depth, left, widthOf(node)));
         const children = [];
         for (let child = this.firstChild[node]; child; child = this.nextSibling[child]) {
-          if (widthOf(child) >= MIN_FRAME_WIDTH) children.push(child);
+          if (this.pixels * widthOf(child) >= MIN_FRAME_WIDTH) children.push(child);
         }
         children.sort((a, b) => this.totals[b] - this.totals[a]);
         return children.map((child) => [child, (left += widthOf(child)) - widthOf(child)]);
@@ -104,8 +107,6 @@ class FlameGraph {
     }
     flame.style.height = `${depth * FRAME_HEIGHT}px`;
     flame.replaceChildren(frames);
-    // A scroll bar has come or gone.
-    if (flame.clientWidth !== fullWidth) this.draw();
   }
 
   showTip({target: {node}, clientX, clientY}) {

@@ -33,6 +33,7 @@ class MemoryChart {
       colors: [...this.parts.map(([key]) => themeColour(key)), themeColour("text")],
       visibility: [...this.parts.map(() => true), this.showHeap],
       series: {heap: {fillGraph: false, strokeWidth: 1.25, strokePattern: [4, 3]}},
+      plotter: [Dygraph.Plotters.fillPlotter, Dygraph.Plotters.linePlotter, (event) => this.markPeaks(event)],
       fillGraph: true, fillAlpha: 1, strokeWidth: 0, connectSeparatedPoints: true,
       legend: "never", highlightCircleSize: 2.5, dateWindow, valueRange: [0, 1.18 * top],
       gridLineColor: themeColour("line"), gridLineWidth: 1, axisLineColor: themeColour("line"),
@@ -40,15 +41,15 @@ class MemoryChart {
         x: {drawGrid: false, pixelsPerLabel: 80, axisLabelFormatter: (seconds) => secondsText(seconds, 6)},
         y: {labelsKMG2: true, axisLabelWidth: 62, axisLabelFormatter: (bytes) => bytesText(bytes).replace(".0", "")},
       },
-      underlayCallback: (canvas, area, graph) => this.markPeaks(canvas, area, graph),
       highlightCallback: (event, seconds, points, row) => this.showLegend(this.points[row]),
       unhighlightCallback: () => this.showLegend(this.peaks.rss),
     });
     this.showLegend(this.peaks.rss);
   }
 
-  markPeaks(canvas, area, graph) {
-    const marks = [["rss", "Peak RSS"], ["heap", "Peak heap"]].filter(
+  markPeaks({drawingContext: canvas, plotArea: area, dygraph: graph, seriesIndex}) {
+    if (seriesIndex !== 0) return;
+    const marks = [["rss", "Highest RSS sample"], ["heap", "Peak heap"]].filter(
         ([key]) => this.peaks[key][key] && (key === "rss" || this.showHeap));
     canvas.save();
     canvas.font = `600 11.5px ${getComputedStyle(document.body).fontFamily}`;
