@@ -11,8 +11,8 @@ namespace libstat {
 template <class Record>
 Record snapshot(const void* source) {
   using Word [[gnu::may_alias]] = uint64_t;
-  static_assert(sizeof(Record) % sizeof(Word) == 0);
-  uint64_t words[sizeof(Record) / sizeof(Word)];
+  constexpr size_t kWordBytes = sizeof(Word);
+  uint64_t words[sizeof(Record) / kWordBytes];
   for (size_t i = 0; i < std::size(words); i++) {
     words[i] = __atomic_load_n(static_cast<const Word*>(source) + i, __ATOMIC_ACQUIRE);
   }

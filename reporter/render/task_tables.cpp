@@ -16,7 +16,7 @@ namespace {
 
 using enum Figure;
 
-constexpr size_t kDeepestIndent = 16;
+constexpr size_t kDeepestTreeIndent = 16;
 constexpr size_t kWaiterFramesShown = 3;
 
 std::string id_text(std::optional<int32_t> id) {
@@ -25,7 +25,7 @@ std::string id_text(std::optional<int32_t> id) {
 
 Cell end_cell(const End& end) {
   if (end.kind == EndKind::replaced) return {"exec", Style::dim};
-const bool failed = end.kind == EndKind::signalled || end.status.value_or(0) != 0;
+  const bool failed = end.kind == EndKind::signalled || end.status.value_or(0) != 0;
   return {end_text(end), failed ? Style::red : end.kind == EndKind::running ? Style::green : Style::plain};
 }
 
@@ -73,13 +73,13 @@ std::string render_processes(const Run& run, const Terminal& terminal) {
                {"COMMAND", Content::text}});
   for (const auto& [process, depth] : process_tree(run)) {
     const Figures& figures = process->figures;
-    std::string command(2 * std::min(depth, kDeepestIndent), ' ');
+    std::string command(2 * std::min(depth, kDeepestTreeIndent), ' ');
     if (process->replaces_id) command += "→ ";
     if (!process->observed) command += "(not recorded) ";
     if (process->forked) command += "(fork) ";
-std::vector<std::string> arguments = process->command;
-// On a screen, a directory would push the program's name off the line.
-if (terminal.width && !arguments.empty()) arguments[0] = program_name(arguments);
+    std::vector<std::string> arguments = process->command;
+    // On a screen, a directory would push the program's name off the line.
+    if (terminal.width && !arguments.empty()) arguments[0] = program_name(arguments);
     table.add_row({std::to_string(process->id), id_text(process->pid), bytes_text(figures[max_live_bytes]),
                    bytes_text(figures[max_rss_bytes]), bytes_text(figures[allocated_bytes]),
                    seconds_text(figures[total_cpu_seconds]), seconds_text(figures[total_wall_seconds]),
