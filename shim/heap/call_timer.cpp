@@ -12,7 +12,8 @@ constexpr uint32_t kMostCallsPerBeat = 4096;
 // A burst costs some ten readings of a clock, so the interval follows what one costs here.
 constexpr uint64_t kClockReadsPerInterval = 12'000;
 // A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
-constexpr int64_t kOutlierTicks = 1 << 17;
+constexpr int64_t kSmallOutlierTicks = 1 << 14, kLargeOutlierTicks = 1 << 19;
+constexpr int64_t kMostEmptyTicks = 1 << 10;
 
 // Doubles `spacing` when events come too fast, and halves it when they come too slowly.
 void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
@@ -79,17 +80,17 @@ void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {
   // The empty reading is what the counter itself costs. If it was interrupted, it says nothing.
   const auto empty_ticks = static_cast<int64_t>(start - before);
   int64_t ticks = static_cast<int64_t>(end - start) - empty_ticks;
-  if (empty_ticks > kOutlierTicks / 128 || ticks < -kOutlierTicks / 128) return;
+  if (empty_ticks > kMostEmptyTicks && weight_ > 1) return;
+  ticks = std::max(ticks, -kMostEmptyTicks / 16);
   times_->max_ticks = std::max<int64_t>(static_cast<int64_t>(times_->max_ticks), ticks);
-  int64_t outlier_ticks = std::max<int64_t>(0, ticks - kOutlierTicks);
-  if (start_ns_ != 0 && outlier_ticks > 0) {
-    // A large call may really be this long, and the CPU clock tells.
+  const bool is_large = start_ns_ != 0;
+  if (is_large && ticks > kSmallOutlierTicks) {
+    // It may really have taken this long, and the CPU clock tells.
     const uint64_t cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns_;
     const uint64_t elapsed_ns = now_ns() - start_ns_;
-    if (cpu_ns < elapsed_ns)
-      ticks = static_cast<int64_t>(static_cast<__uint128_t>(ticks) * cpu_ns / elapsed_ns);
-    outlier_ticks = std::max<int64_t>(0, ticks - kOutlierTicks);
+    if (cpu_ns < elapsed_ns) ticks = static_cast<int64_t>(static_cast<__uint128_t>(ticks) * cpu_ns / elapsed_ns);
   }
+  const int64_t outlier_ticks = std::max<int64_t>(0, ticks - (is_large ? kLargeOutlierTicks : kSmallOutlierTicks));
   times_->weight += weight_;
   times_->weighted_ticks += (ticks - outlier_ticks) * weight_;
   times_->outlier_ticks += outlier_ticks;

@@ -114,6 +114,7 @@ void start(uint64_t now_ns) {
 void start_thread(Thread& thread) {
   thread.random = hash_with(hash_with(now_ns(), address_of(&thread)), trace::process->id);
   thread.calls_per_beat = 8;
+ thread.allocation_burst = {1, 1};
   thread.large_calls_per_timing = 1;
 }
 
