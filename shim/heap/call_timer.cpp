@@ -7,12 +7,12 @@
 namespace libstat {
 namespace {
 
-constexpr uint32_t kBurstCalls = 4;
+constexpr uint32_t kBurstCalls = 8;
 constexpr uint32_t kMostCallsPerBeat = 4096;
-// A burst costs some ten readings of a clock, so the interval follows what one costs here.
-constexpr uint64_t kClockReadsPerInterval = 12'000;
+// A burst costs some thirty readings of a clock, so the interval follows what one costs here.
+constexpr uint64_t kClockReadsPerInterval = 16'000;
 // A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
-constexpr int64_t kSmallOutlierTicks = 1 << 14, kLargeOutlierTicks = 1 << 19;
+constexpr int64_t kSmallOutlierTicks = 1 << 15, kLargeOutlierTicks = 1 << 19;
 constexpr int64_t kMostEmptyTicks = 1 << 10;
 
 // Doubles `spacing` when events come too fast, and halves it when they come too slowly.
@@ -50,7 +50,7 @@ CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
              kind != CallKind::untimed && burst.calls_left > 0) {
     times_ = kind == CallKind::free ? &thread.free_times : &thread.allocation_times;
     weight_ = burst.weight;
-    fenced_ = burst.weight < 16 || (thread.random >> 40 & 1) != 0;
+    fenced_ =  (thread.random >> 40 & 1) != 0;
     if (--burst.calls_left == 0) update_gates();
   }
   if (!clocks.has_ticks) times_ = nullptr;

@@ -17,14 +17,16 @@ class CallTimer {
  public:
   CallTimer(Thread& thread, CallKind kind);
 
-  // An ordinary reading of the counter is taken early, out of order, and misses the call's end. A fenced
-  // one charges the call for time that it would have shared with its neighbours. Half the calls get each.
+  // A sampling profiler charges a call from when the work before it has retired until its own has. So each
+  // reading waits for earlier work. If the call may start during the first reading, its start is hidden; if
+  // it may not, it pays for an empty pipeline. Half the calls are timed each way.
   template <class Call>
   [[gnu::always_inline]] auto time(Call call) {
     if (times_ == nullptr) return call();
     const bool fenced = fenced_;
     const uint64_t before = read(fenced);
-    const uint64_t start = read(fenced);
+    if (fenced) load(do_nothing_)();
+ const uint64_t start = read(fenced);
     const auto result = call();
     finish(before, start, read(fenced));
     return result;
@@ -35,15 +37,16 @@ class CallTimer {
 
  private:
   [[gnu::always_inline]] static uint64_t read(bool fenced) {
-    if (fenced) arch::drain_pipeline();
-    const uint64_t ticks = arch::ticks();
+    arch::drain_pipeline();
+ const uint64_t ticks = arch::ticks();
     if (fenced) arch::drain_pipeline();
     return ticks;
   }
   void choose_large();
   void finish(uint64_t before, uint64_t start, uint64_t end);
 
-  Thread& thread_;
+  static inline void (*do_nothing_)() = [] {};
+ Thread& thread_;
   CallTimes* times_ = nullptr;
   uint32_t weight_ = 0;
   bool fenced_ = true;
