@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "shim/heap/allocator.h"
 #include "shim/heap/sampler.h"
 
 namespace libstat {
@@ -27,20 +28,33 @@ void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
 
 void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns) {
   if (!clocks.has_ticks || sampler::random_below(thread, thread.calls_per_beat) >= call_count) return;
-  thread.allocation_burst = {kBurstCalls, std::max(call_count, thread.calls_per_beat)};
+  thread.allocation_burst = {kBurstCalls, std::max(call_count, thread.calls_per_beat), 0};
   steer(thread.calls_per_beat, thread.beat_ns, now_ns);
 }
 
 void plan_free_burst(Thread& thread) {
   Burst& burst = thread.free_burst;
   if (burst.calls_left == 0) {
-    burst = {kBurstCalls, thread.armed_frees + kBurstCalls};
+    burst = {kBurstCalls, thread.armed_frees + kBurstCalls, 0};
     steer(thread.calls_per_beat, thread.beat_ns, now_ns());
   }
   if (burst.calls_left == 1) thread.armed_frees = sampler::random_below(thread, 2 * thread.calls_per_beat);
   const int64_t room = burst.calls_left == 1 ? thread.armed_frees : 0;
   format::Gauge& frees = thread.record->heap.frees;
   frees.set(frees.value() + room, room);
+  if (burst.calls_left > 1) thread.window_cells[kChunkFrees] = 0;
+}
+
+void time_header_read(Thread& thread, const void* address) {
+  if (thread.free_burst.calls_left == 0 || allocator.kind != AllocatorKind::chunks || !clocks.has_ticks)
+    return;
+  const uint64_t before = read_ticks(true);
+  const uint64_t start = read_ticks(true);
+  load(static_cast<const uint64_t*>(address)[-1]);
+  const auto ticks = static_cast<int64_t>(read_ticks(true) - start - (start - before));
+  // A hit in any cache is hidden in the call.
+  constexpr int64_t kLeastMissTicks = 150;
+  thread.free_burst.head_start_ticks = ticks >= kLeastMissTicks && ticks < kSmallOutlierTicks ? ticks : 0;
 }
 
 CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
@@ -50,7 +64,8 @@ CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
              kind != CallKind::untimed && burst.calls_left > 0) {
     times_ = kind == CallKind::free ? &thread.free_times : &thread.allocation_times;
     weight_ = burst.weight;
-    fenced_ =  (thread.random >> 40 & 1) != 0;
+    head_start_ticks_ = std::exchange(burst.head_start_ticks, 0);
+    fenced_ = (thread.random >> 40 & 1) != 0;
     if (--burst.calls_left == 0) update_gates();
   }
   if (!clocks.has_ticks) times_ = nullptr;
@@ -79,7 +94,7 @@ void CallTimer::choose_large() {
 void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {
   // The empty reading is what the counter itself costs. If it was interrupted, it says nothing.
   const auto empty_ticks = static_cast<int64_t>(start - before);
-  int64_t ticks = static_cast<int64_t>(end - start) - empty_ticks;
+  int64_t ticks = static_cast<int64_t>(end - start) - empty_ticks + head_start_ticks_;
   if (empty_ticks > kMostEmptyTicks && weight_ > 1) return;
   ticks = std::max(ticks, -kMostEmptyTicks / 16);
   times_->max_ticks = std::max<int64_t>(static_cast<int64_t>(times_->max_ticks), ticks);
@@ -88,9 +103,11 @@ void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {
     // It may really have taken this long, and the CPU clock tells.
     const uint64_t cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns_;
     const uint64_t elapsed_ns = now_ns() - start_ns_;
-    if (cpu_ns < elapsed_ns) ticks = static_cast<int64_t>(static_cast<__uint128_t>(ticks) * cpu_ns / elapsed_ns);
+    if (cpu_ns < elapsed_ns)
+      ticks = static_cast<int64_t>(static_cast<__uint128_t>(ticks) * cpu_ns / elapsed_ns);
   }
-  const int64_t outlier_ticks = std::max<int64_t>(0, ticks - (is_large ? kLargeOutlierTicks : kSmallOutlierTicks));
+  const int64_t outlier_ticks =
+      std::max<int64_t>(0, ticks - (is_large ? kLargeOutlierTicks : kSmallOutlierTicks));
   times_->weight += weight_;
   times_->weighted_ticks += (ticks - outlier_ticks) * weight_;
   times_->outlier_ticks += outlier_ticks;

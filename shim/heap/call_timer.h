@@ -11,6 +11,17 @@ void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns)
 // The countdown of frees has run out: starts the next.
 void plan_free_burst(Thread& thread);
 
+// The hot path reads a chunk's header before glibc's free does, and so takes the cache miss that belongs to
+// that call. During a burst the window is closed, and this times the read.
+void time_header_read(Thread& thread, const void* address);
+
+[[gnu::always_inline]] inline uint64_t read_ticks(bool fenced) {
+  arch::drain_pipeline();
+  const uint64_t ticks = arch::ticks();
+  if (fenced) arch::drain_pipeline();
+  return ticks;
+}
+
 enum class CallKind { allocation, free, large, untimed };
 
 class CallTimer {
@@ -24,11 +35,11 @@ class CallTimer {
   [[gnu::always_inline]] auto time(Call call) {
     if (times_ == nullptr) return call();
     const bool fenced = fenced_;
-    const uint64_t before = read(fenced);
+    const uint64_t before = read_ticks(fenced);
     if (fenced) load(do_nothing_)();
- const uint64_t start = read(fenced);
+    const uint64_t start = read_ticks(fenced);
     const auto result = call();
-    finish(before, start, read(fenced));
+    finish(before, start, read_ticks(fenced));
     return result;
   }
 
@@ -36,19 +47,14 @@ class CallTimer {
   [[nodiscard]] bool wants_clock() const { return wants_clock_; }
 
  private:
-  [[gnu::always_inline]] static uint64_t read(bool fenced) {
-    arch::drain_pipeline();
- const uint64_t ticks = arch::ticks();
-    if (fenced) arch::drain_pipeline();
-    return ticks;
-  }
   void choose_large();
   void finish(uint64_t before, uint64_t start, uint64_t end);
 
   static inline void (*do_nothing_)() = [] {};
- Thread& thread_;
+  Thread& thread_;
   CallTimes* times_ = nullptr;
   uint32_t weight_ = 0;
+  int64_t head_start_ticks_ = 0;
   bool fenced_ = true;
   bool wants_clock_ = true;
   uint64_t start_ns_ = 0, start_cpu_ns_ = 0;

@@ -1,7 +1,10 @@
 #include "shim/heap/sampler.h"
 
+#include <utility>
+
 #include "shim/platform/budget.h"
 #include "shim/platform/flat_map.h"
+#include "shim/timeline/usage.h"
 
 namespace libstat::sampler {
 namespace {
@@ -114,7 +117,7 @@ void start(uint64_t now_ns) {
 void start_thread(Thread& thread) {
   thread.random = hash_with(hash_with(now_ns(), address_of(&thread)), trace::process->id);
   thread.calls_per_beat = 8;
- thread.allocation_burst = {1, 1};
+  thread.allocation_burst = {1, 1, 0};
   thread.large_calls_per_timing = 1;
 }
 
@@ -167,8 +170,7 @@ void paid_for_stack(const Work& work, uint64_t site_sample_count) {
     unsteered_samples--;
   } else if (credit_ns < 0) {
     const uint64_t gap = load(gap_bytes);
-    store(gap_bytes,
-          std::min(kMostGapBytes, gap + (credit_ns < -int64_t{50 * kMicrosecond} ? gap : gap / 4)));
+    store(gap_bytes, std::min(kMostGapBytes, gap + gap / (credit_ns < -int64_t{500 * kMicrosecond} ? 3 : 6)));
   }
 }
 
@@ -176,7 +178,15 @@ void heap_has_grown(Thread& thread) {
   const int64_t peak_bytes = load(trace::process->heap.peak_bytes);
   if (peak_bytes >= load(densely_sampled_peak_bytes) + peak_bytes / 16 && is_steered()) {
     store(densely_sampled_peak_bytes, peak_bytes);
-    const uint64_t dense_bytes = std::max<uint64_t>(kFirstGapBytes, peak_bytes / kSamplesPerPeak);
+    // The more of its allocations a thread frees again, the more samples each lasting byte would cost.
+    const format::HeapCounters& counters = thread.record->heap;
+    const uint64_t allocated_bytes = allocated_by(counters).bytes;
+    const uint64_t step_bytes = allocated_bytes - std::exchange(thread.step_allocated_bytes, allocated_bytes);
+    const int64_t growth_bytes =
+        counters.balance.value() - std::exchange(thread.step_balance_bytes, counters.balance.value());
+    const uint64_t churn =
+        std::clamp<uint64_t>(step_bytes / std::max<int64_t>(growth_bytes, 1) / 2, 1, 1 << 16);
+    const uint64_t dense_bytes = std::max<uint64_t>(kFirstGapBytes, peak_bytes / kSamplesPerPeak) * churn;
     store(unsteered_samples, kSamplesPerPeak / 16);
     if (load(gap_bytes) > 2 * dense_bytes) fetch_add(gap_epoch, 1);
     store(gap_bytes, std::min(load(gap_bytes), dense_bytes));

@@ -88,6 +88,7 @@ template <class Real>
 [[gnu::noinline]] void release_beyond_window(void* address, Real real) {
   Thread* thread = current_thread();
   if (thread == nullptr || address == nullptr) return real(address);
+  time_header_read(*thread, address);
   int64_t bytes = 0;
   if (aim_for_free(address) && (retire_chunk(address, bytes) || retire_sized(address, bytes))) {
     return release_retired(*local.counters, address, real);

@@ -4,7 +4,7 @@
 #include "shim/platform/flat_map.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/stacks/modules.h"
-#include "shim/stacks/unwind.h"
+#include "shim/stacks/recent_stacks.h"
 
 namespace libstat {
 namespace {
@@ -70,7 +70,9 @@ uint32_t intern(std::span<void* const> addresses) {
 uint32_t capture_stack() {
   if (trace::process->stack_mode == format::StackMode::off) return 0;
   const uint64_t epoch = code_epoch();
-  const std::span<void* const> addresses = unwind(epoch);
+  const uintptr_t base = address_of(__builtin_frame_address(0));
+  if (const uint32_t recent = recent_stacks::find(base, epoch); recent != 0) return recent;
+  const auto [addresses, slots] = unwind(epoch);
   if (epoch % 2 != 0) return intern(addresses);
 
   uint64_t hash = epoch;
@@ -78,6 +80,8 @@ uint32_t capture_stack() {
   if (stack_ids.size() >= kMaxRememberedStacks) stack_ids.clear();
   uint32_t* id = stack_ids.find_or_add(hash | 1);
   if (id == nullptr) return intern(addresses);
+  // Only a stack that has come twice is likely to come again.
+  if (*id != 0) recent_stacks::remember(base, epoch, slots, *id);
   if (*id == 0) *id = intern(addresses);
   return *id;
 }
@@ -109,6 +113,7 @@ void reset_frames_after_fork(bool consistent) {
   stack_ids.clear(consistent);
   frame_ids.clear(consistent);
   frame_count = 0;
+  recent_stacks::forget_all();
   reset_modules_after_fork(consistent);
   if (!consistent) libunwind::give_up();
 }

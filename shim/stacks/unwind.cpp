@@ -20,7 +20,8 @@ constexpr size_t kPrivateStackBytes = 64 << 10;
 constexpr size_t kRoomNeededBytes = 24 << 10;
 
 void* addresses[kMaxDepth + kShimFrames];
-size_t depth;
+ReturnSlot slots[kMaxDepth + kShimFrames];
+size_t depth, slot_count;
 jmp_buf out_of_tables;
 char* private_stack;
 uintptr_t shim_start, shim_end;
@@ -28,6 +29,7 @@ uintptr_t shim_start, shim_end;
 _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* /*unused*/) {
   const uintptr_t address = _Unwind_GetIP(context);
   if (address == 0) return _URC_END_OF_STACK;
+  slots[slot_count++] = {_Unwind_GetCFA(context) - sizeof address, address};
   addresses[depth++] = reinterpret_cast<void*>(address);
   return depth < std::size(addresses) ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
@@ -60,7 +62,7 @@ bool is_shim(void* address) {
 
 }  // namespace
 
-std::span<void* const> unwind(uint64_t code_epoch) {
+Unwound unwind(uint64_t code_epoch) {
   if (shim_end == 0) {
     dl_find_object shim;
     _dl_find_object(&shim_end, &shim);
@@ -72,12 +74,12 @@ std::span<void* const> unwind(uint64_t code_epoch) {
   const bool has_room = here < local.stack_high && here > local.stack_low + kRoomNeededBytes;
   const bool cached = libunwind::is_ready(code_epoch);
   void (*const walk)() = cached ? walk_with_libunwind : walk_with_gcc;
-  depth = 0;
+  depth = slot_count = 0;
   // Switching stacks costs little beside GCC's unwinder, but more than all of libunwind's work.
   if (((cached && has_room) || !walk_on_private_stack(walk)) && has_room) walk();
   errno = saved_errno;
   const size_t kept = std::remove_if(addresses, addresses + depth, is_shim) - addresses;
-  return {addresses, std::min(kept, kMaxDepth)};
+  return {{addresses, std::min(kept, kMaxDepth)}, {slots, slot_count}};
 }
 
 // The link sends GCC's table lookups here. Where there is no table, GCC would read the code at the address
@@ -88,6 +90,7 @@ const void* find_table_or_stop(void* address, void* bases) {
   const void* table = real_find_table(address, bases);
   if (table != nullptr) return table;
   if (depth < std::size(addresses)) addresses[depth++] = static_cast<char*>(address) + 1;
+  slot_count = 0;
   _longjmp(out_of_tables, 1);
 }
 

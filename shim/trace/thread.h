@@ -27,6 +27,7 @@ struct CallTimes {
 struct Burst {
   uint32_t calls_left;
   uint32_t weight;
+  int64_t head_start_ticks;  // of the next call: see time_header_read()
 };
 
 // Lives in memory that a fork wipes, however it was made. Zeros close the windows, so the child's first
@@ -48,6 +49,8 @@ struct alignas(64) Thread {
   uint32_t sample_weights[format::kSmallClassCount];  // 0 if the armed call is only a heartbeat
   uint32_t calls_per_beat, armed_frees;
   uint64_t beat_ns, settled_count, gap_epoch;
+  uint64_t step_allocated_bytes;  // when the peak last grew by a step
+  int64_t step_balance_bytes;
   uintptr_t known_arena;
 
   // heap/call_timer

@@ -1,0 +1,81 @@
+#include "shim/stacks/recent_stacks.h"
+
+#include <algorithm>
+
+#include "shim/trace/thread.h"
+
+namespace libstat::recent_stacks {
+namespace {
+
+constexpr size_t kStackCount = 32;
+constexpr size_t kMaxSlots = 40;
+
+struct Stack {
+  uint64_t code_epoch;
+  uint32_t frame_id;
+  uint32_t slot_count;
+  uint32_t offsets[kMaxSlots];  // from the base
+  uintptr_t return_addresses[kMaxSlots];
+};
+
+// Apart from the stacks, so that a search touches few pages.
+uintptr_t depths[kStackCount];
+size_t stored_count;
+Stack stacks[kStackCount];
+
+// 0 on a stack whose end is not known, where it is not safe to read ahead.
+uintptr_t depth_of(uintptr_t base) {
+  return base > local.stack_low && base < local.stack_high ? local.stack_high - base : 0;
+}
+
+uintptr_t word_at(uintptr_t address) {
+  return *reinterpret_cast<const uintptr_t*>(address);
+}
+
+}  // namespace
+
+uint32_t find(uintptr_t base, uint64_t code_epoch) {
+  const uintptr_t depth = depth_of(base);
+  for (size_t i = 0; depth != 0 && i < std::min(stored_count, kStackCount); i++) {
+    const Stack& stack = stacks[i];
+    if (depths[i] != depth || stack.code_epoch != code_epoch) continue;
+    size_t slot = 0;
+    while (slot < stack.slot_count && word_at(base + stack.offsets[slot]) == stack.return_addresses[slot])
+      slot++;
+    if (slot == stack.slot_count) return stack.frame_id;
+  }
+  return 0;
+}
+
+void remember(uintptr_t base, uint64_t code_epoch, std::span<const ReturnSlot> slots, uint32_t frame_id) {
+  const uintptr_t depth = depth_of(base);
+  // The first few are the unwinder's own, below the base or on its private stack.
+  const auto is_ours = [&](const ReturnSlot& slot) {
+    return slot.place >= base && slot.place - base + sizeof base <= depth;
+  };
+  slots = {std::ranges::find_if(slots, is_ours), slots.end()};
+  // A signal frame, a switch of stacks or another processor keeps a return address somewhere else.
+  const auto is_in_place = [&](const ReturnSlot& slot) {
+    return is_ours(slot) && word_at(slot.place) == slot.address;
+  };
+  if (slots.empty() || slots.size() > kMaxSlots || depth > UINT32_MAX ||
+      !std::ranges::all_of(slots, is_in_place))
+    return;
+
+  const size_t index = stored_count++ % kStackCount;
+  Stack& stack = stacks[index];
+  depths[index] = depth;
+  stack.code_epoch = code_epoch;
+  stack.frame_id = frame_id;
+  stack.slot_count = 0;
+  for (const ReturnSlot& slot : slots) {
+    stack.offsets[stack.slot_count] = static_cast<uint32_t>(slot.place - base);
+    stack.return_addresses[stack.slot_count++] = slot.address;
+  }
+}
+
+void forget_all() {
+  stored_count = 0;
+}
+
+}  // namespace libstat::recent_stacks
