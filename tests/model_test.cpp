@@ -131,6 +131,15 @@ TEST_CASE("a running program never shows torn figures") {
   }
 }
 
+TEST_CASE("processes that come and go during a reading are not reported lost") {
+const Scratch scratch;
+const Background shell({"sh", "-c", "echo ready; while /bin/true | cat; do sleep 0.01; done"}, preloaded(scratch / "trace"));
+shell.wait_for_output("ready");
+for (int reading = 0; reading < 20; reading++) {
+CHECK(statreport_json({"sizes", "--json", scratch / "trace"})["notes"] == Json::array());
+}
+}
+
 TEST_CASE("a wait that has not ended counts up to now, even after the main thread has left") {
   const Scratch scratch;
   const Background stuck({program("courses"), "stuck"}, preloaded(scratch / "trace"));

@@ -19,7 +19,7 @@ constexpr Number kNotableShareOfWall = 0.1;
 constexpr Number kLockShare = 0.25;  // of the time that threads ran or waited for locks
 constexpr uint64_t kFewestLockWaits = 3;
 constexpr Number kAllocatorShare = 0.3;  // of CPU time
-// Run-queue time over CPU time. With a CPU for every thread the cause lies outside, so more is asked.
+// Run-queue time over CPU time. More is asked where the cause may lie outside the program.
 constexpr Number kQueueRatio = 0.4;
 constexpr Number kOutsideQueueRatio = 0.8;
 constexpr Number kOutsideQueueSeconds = 0.5;
@@ -70,10 +70,13 @@ std::optional<Finding> queue_verdict(const Figures& figures, Number cpu) {
   const Number queued = figures[run_queue_seconds].value_or(0);
   if (!is_notable(queued, figures) || !figures[cpu_count]) return std::nullopt;
   const bool too_many_threads = figures[peak_task_count] > figures[cpu_count];
-  if (queued < cpu * (too_many_threads ? kQueueRatio : kOutsideQueueRatio)) return std::nullopt;
-  if (!too_many_threads && queued < kOutsideQueueSeconds) return std::nullopt;
+  const bool wants_more_cpus =
+      too_many_threads && quotient(cpu + queued, figures[total_wall_seconds]) > figures[cpu_count];
+  if (queued <
+      (wants_more_cpus ? cpu * kQueueRatio : std::max(cpu * kOutsideQueueRatio, kOutsideQueueSeconds)))
+    return std::nullopt;
   const std::string cause = too_many_threads
-                                ? fmt::format("{} share {}", counted(*figures[peak_task_count], "thread"),
+                                ? fmt::format("up to {} on {}", counted(*figures[peak_task_count], "thread"),
                                               counted(*figures[cpu_count], "CPU"))
                                 : "other programs or a quota took it";
   return Finding{"cpu_starved", fmt::format("threads spent {} of their time waiting for a CPU: {}",

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <numeric>
+#include <set>
 
 #include "reporter/error.h"
 #include "reporter/model/combine.h"
@@ -90,16 +91,28 @@ std::vector<Process> describe_processes(const std::vector<Descent>& lineage,
   return processes;
 }
 
-Run describe_run(const TraceFile& file, const std::string& path, const Selection& selection) {
-  const Trace& trace = file.trace;
-  const std::vector<Descent> lineage = trace_lineage(trace);
+// A trace, linked. The lineage points into it, so it must stay where it is.
+struct LinkedTrace {
+  explicit LinkedTrace(Trace read) : trace(std::move(read)) {}
+
+const Trace trace;
+const std::vector<Descent> lineage = trace_lineage(trace);
+std::vector<Lifetime> lifetimes = find_lifetimes(trace, lineage);
+
+[[nodiscard]] std::pair<int32_t, uint64_t> key_of(size_t i) const {
+    return {lineage[i].identity.pid, lifetimes[i].start_ns};
+  }
+};
+
+Run describe_run(const LinkedTrace& linked, const std::string& path, const Selection& selection) {
+  const auto& [trace, lineage, lifetimes] = linked;
   Run run;
-  run.notes = trace_notes(trace, file.in_use);
+  run.notes = trace_notes(trace);
   if (lineage.empty()) {
     throw Error(fmt::format("{}: holds no process: {}", path,
                             run.notes.empty() ? "none has started yet; try again" : run.notes[0].message));
   }
-  const std::vector<Lifetime> lifetimes = find_lifetimes(trace, lineage);
+
   uint64_t start_ns = UINT64_MAX;
   for (const Lifetime& lifetime : lifetimes) start_ns = std::min(start_ns, lifetime.start_ns);
 
@@ -120,19 +133,25 @@ Run describe_run(const TraceFile& file, const std::string& path, const Selection
 }  // namespace
 
 Run load_run(const std::string& path, const Selection& selection) {
-  const TraceFile file = read_trace_file(path);
-  Run run = describe_run(file, path, selection);
-  // A process may have recorded its end after the trace was read, and gone before it was looked for.
-  const auto has_vanished = [](const Process& process) { return process.end.kind == EndKind::unknown; };
-  if (file.in_use && std::any_of(run.processes.begin(), run.processes.end(), has_vanished)) {
-    run.processes.clear();
-    return describe_run(read_trace_file(path), path, selection);
+  const LinkedTrace first(read_trace_file(path));
+  std::set<std::pair<int32_t, uint64_t>> gone;
+  for (size_t i = 0; i < first.lifetimes.size(); i++) {
+    if (first.lifetimes[i].end.kind == EndKind::unknown) gone.insert(first.key_of(i));
   }
-  return run;
+  if (!first.trace.in_use || gone.empty()) return describe_run(first, path, selection);
+
+  // A process may end between the reading and the look for it. A second reading has the ends of those, and
+  // any that goes in the same way then was running a moment ago.
+  LinkedTrace second(read_trace_file(path));
+  for (size_t i = 0; i < second.lifetimes.size(); i++) {
+    EndKind& kind = second.lifetimes[i].end.kind;
+    if (kind == EndKind::unknown && !gone.contains(second.key_of(i))) kind = EndKind::running;
+  }
+  return describe_run(second, path, selection);
 }
 
 Run load_run(std::span<const std::byte> trace, const std::string& path, const Selection& selection) {
-  return describe_run({parse_trace(trace, path)}, path, selection);
+  return describe_run(LinkedTrace(parse_trace(trace, path)), path, selection);
 }
 
 }  // namespace libstat

@@ -32,7 +32,7 @@ constexpr char kProcessNotObserved[] = "process_not_observed";
 constexpr char kMakeRoom[] = "free some disk space, or raise `ulimit -f` and `ulimit -v`";
 
 // A process that has only just been started has not had time to load the shim.
-constexpr double kLongestStartSeconds = 0.25;
+constexpr double kLongestStartSeconds = 1;
 
 struct FlagNote {
   format::ProcessFlag flag;
@@ -179,7 +179,7 @@ std::vector<Note> process_notes(const Process& process, const Image* image) {
   return notes;
 }
 
-std::vector<Note> trace_notes(const Trace& trace, bool in_use) {
+std::vector<Note> trace_notes(const Trace& trace) {
   const format::FileHeader& header = trace.header;
   std::vector<Note> notes;
   const auto is_incomplete = [](const Image& image) {
@@ -189,12 +189,12 @@ std::vector<Note> trace_notes(const Trace& trace, bool in_use) {
     notes.push_back({"trace_truncated",
                      "the trace is cut short, so any figure may be too low; copy it again, whole", kAllKeys});
   } else if (trace.damaged_count > 0 ||
-             (!in_use && std::any_of(trace.images.begin(), trace.images.end(), is_incomplete))) {
+             (!trace.in_use && std::any_of(trace.images.begin(), trace.images.end(), is_incomplete))) {
     notes.push_back(
         {"trace_damaged",
          "damaged parts of the trace were left out, so any figure may be too low; copy or record it again",
          kAllKeys});
-  } else if (!in_use && header.process_count > trace.images.size() + header.lost_process_count) {
+  } else if (!trace.in_use && header.process_count > trace.images.size() + header.lost_process_count) {
     notes.push_back(
         {"processes_missing",
          fmt::format("the trace lacks {}, killed while starting or lost to damage; record it again",

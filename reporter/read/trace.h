@@ -51,15 +51,16 @@ struct Trace {
   format::FileHeader header{};
   std::vector<RecordedChild> launched;  // one, if `statreport run` made the trace
   std::vector<Image> images;
-  bool truncated = false;
+  bool in_use = false;  // programs were recording into it, so records may be missing for a moment
+bool truncated = false;
   size_t damaged_count = 0;  // records and extents that were left out
 };
 
 // Throws Error unless the bytes start with a whole header that this version can read.
 void require_trace_header(std::span<const std::byte> bytes, const std::string& path);
 
-// The bytes must be aligned to 16, and running programs may be writing to them.
-Trace parse_trace(std::span<const std::byte> bytes, const std::string& path);
+// The bytes must be aligned to 16. While they are `in_use`, programs write to them and the file may outgrow them.
+Trace parse_trace(std::span<const std::byte> bytes, const std::string& path, bool in_use = false);
 
 // A fixed-size field, which need not end in NUL.
 template <size_t kSize>

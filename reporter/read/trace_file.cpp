@@ -11,6 +11,7 @@
 
 #include "reporter/error.h"
 #include "reporter/files.h"
+#include "reporter/read/live.h"
 
 namespace libstat {
 namespace {
@@ -53,7 +54,23 @@ void fail_on_lost_page(int /*signal*/) {
   _exit(2);
 }
 
+// Some of what happened during the reading was seen and some was not, such as a child's end without its image.
+// Later times are those of another clock, and stay.
+void drop_events_since(uint64_t start_ns, Trace& trace) {
+const uint64_t end_ns = monotonic_now_ns();
+const auto is_recent = [&](uint64_t time_ns) { return time_ns > start_ns && time_ns <= end_ns; };
+std::erase_if(trace.images, [&](const Image& image) { return is_recent(image.process.at_load.time_ns); });
+for (Image& image : trace.images) {
+std::erase_if(image.children, [&](const RecordedChild& child) { return is_recent(child.record.start_ns); });
+for (RecordedChild& child : image.children) {
+if (is_recent(child.record.end_ns)) child.record.end_ns = 0;
+}
+}
+}
+
 Trace parse_mapped(const InputDescriptor& file, const std::string& path) {
+const bool in_use = file.is_locked();
+const uint64_t start_ns = monotonic_now_ns();
   const auto size = static_cast<size_t>(file.status().st_size);
   if (size == 0) return parse_trace({}, path);
   void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
@@ -61,10 +78,9 @@ Trace parse_mapped(const InputDescriptor& file, const std::string& path) {
   const auto unmap = [size](void* pages) { munmap(pages, size); };
   const std::unique_ptr<void, decltype(unmap)> mapping(start, unmap);
   std::signal(SIGBUS, fail_on_lost_page);
-  Trace trace = parse_trace({static_cast<const std::byte*>(start), size}, path);
-  // A file that has grown since it was mapped is not truncated.
-  trace.truncated = trace.truncated && trace.header.used_bytes > static_cast<uint64_t>(file.status().st_size);
-  return trace;
+  Trace trace = parse_trace({static_cast<const std::byte*>(start), size}, path, in_use);
+if (in_use) drop_events_since(start_ns, trace);
+return trace;
 }
 
 Trace parse_piped(const InputDescriptor& pipe, const std::string& path) {
@@ -85,14 +101,13 @@ Trace parse_piped(const InputDescriptor& pipe, const std::string& path) {
 
 }  // namespace
 
-TraceFile read_trace_file(const std::string& path) {
+Trace read_trace_file(const std::string& path) {
   const InputDescriptor file(path);
   const mode_t mode = file.status().st_mode;
-  if (S_ISFIFO(mode)) return {parse_piped(file, path)};
+  if (S_ISFIFO(mode)) return parse_piped(file, path);
   if (S_ISDIR(mode)) throw Error(path + ": is a directory; name a trace in it");
   if (!S_ISREG(mode)) throw Error(path + ": is a device; name a trace file");
-  const bool in_use = file.is_locked();
-  return {parse_mapped(file, path), in_use};
+  return parse_mapped(file, path);
 }
 
 }  // namespace libstat

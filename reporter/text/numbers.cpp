@@ -16,8 +16,8 @@ std::string with_commas(std::optional<Number> value) {
   const Number whole = std::round(std::abs(*value));
   std::string text =
       whole < 0x1p64L ? std::to_string(static_cast<unsigned long long>(whole)) : fmt::format("{:.0f}", whole);
-  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
-  return *value < 0 && whole > 0 ? "-" + text : text;
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, 1, ',');
+  return *value < 0 && whole > 0 ? '-' + text : text;
 }
 
 std::string bytes_text(std::optional<Number> bytes) {
