@@ -21,7 +21,8 @@ FlameTree flame_tree(const Profile& profile) {
       const std::string identity =
           frame_name(*frame) + '\0' + frame->file.value_or("") + '\0' + frame->module.value_or("");
       entry.function = 1 + functions(identity, [&](uint32_t) { tree.functions.push_back(frame); });
-      entry.start_up = frame->function == "_start" || (frame->module && is_runtime_module(*frame->module));
+      entry.start_up = frame->function == "_start" || is_known_wrapper(*frame) ||
+                       (frame->module && is_runtime_module(*frame->module));
     }
     return entry;
   };

@@ -54,28 +54,38 @@ Json page_tiles(const Figures& figures) {
   return tiles;
 }
 
-Json page_memory(const Run& run) {
+Json page_rss(const Run& run) {
+  Json points = Json::array();
+  for (const TimelinePoint& point : run.timeline) {
+    if (!point.memory) continue;
+    const MemoryPoint& memory = *point.memory;
+    Json row{{"seconds", memory.seconds},
+             {"rss", memory.rss_bytes},
+             {"other_bytes", figure_json(Unit::bytes, other_bytes(memory))}};
+    for (const MemoryPart& part : kMemoryParts) row[std::string(part.key)] = or_null(memory.*part.bytes);
+    points.push_back(std::move(row));
+  }
+  return points;
+}
+
+Json page_heap(const Run& run) {
   // Across a gap of this share of the run, a line that sloped down from a spike would look like a slow
   // release.
-  constexpr Number kLongGap = 0.02;
+  const Number long_gap_seconds = 0.02 * run.figures[Figure::total_wall_seconds].value_or(0);
+  const auto peak_seconds = static_cast<double>(run.figures[Figure::max_live_at_seconds].value_or(0));
   Json points = Json::array();
+  const auto add = [&](double seconds, uint64_t bytes) {
+    points.push_back({{"seconds", seconds}, {"heap", bytes}});
+  };
   for (size_t i = 0; i < run.timeline.size(); i++) {
     const TimelinePoint& point = run.timeline[i];
-    const auto& memory = point.memory;
-    Json row{
-        {"seconds", point.seconds},
-        {"heap", figure_json(Unit::bytes, point.max_live_bytes ? point.max_live_bytes : point.live_bytes)},
-        {"rss", memory ? Json(memory->rss_bytes) : Json()},
-        {"other_bytes", memory ? figure_json(Unit::bytes, other_bytes(*memory)) : Json()}};
-    for (const MemoryPart& part : kMemoryParts)
-      row[std::string(part.key)] = figure_json(Unit::bytes, memory ? *memory.*part.bytes : std::nullopt);
-    points.push_back(row);
-    if (i + 1 < run.timeline.size() && point.live_bytes < point.max_live_bytes &&
-        run.timeline[i + 1].seconds - point.seconds >
-            kLongGap * run.figures[Figure::total_wall_seconds].value_or(0)) {
-      row["heap"] = or_null(point.live_bytes);
-      points.push_back(row);
-    }
+    if (!point.live_bytes) continue;
+    const bool holds_peak =
+        peak_seconds <= point.seconds && (i == 0 || peak_seconds > run.timeline[i - 1].seconds);
+    const bool before_gap =
+        i + 1 == run.timeline.size() || run.timeline[i + 1].seconds - point.seconds > long_gap_seconds;
+    add(holds_peak ? peak_seconds : point.seconds, point.max_live_bytes.value_or(*point.live_bytes));
+    if (holds_peak || before_gap) add(point.seconds, *point.live_bytes);
   }
   return points;
 }
@@ -143,7 +153,8 @@ std::string export_html(const Run& run, const Profile& profile, Symbolizer& symb
       {"command", command_text(command)},
       {"facts", page_facts(run)},
       {"tiles", page_tiles(run.figures)},
-      {"memory", page_memory(run)},
+      {"rss", page_rss(run)},
+      {"heap", page_heap(run)},
       {"summary", render_summary(run)},
       {"footer", fmt::format("Made from {} by statreport {}", printable(base_name(run.path)), kVersion)}};
   data["flame"] = page_flame(run, profile, symbolizer);

@@ -126,7 +126,8 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
   };
   const Number sum = measured(ranking.sum, ranking.measure).value;
   const bool misses_some = ranking.total && sum < 0.95 * *ranking.total;
-  if (!ranking.exact && (ranking.sum.sample_count < kFewSamples || (sum == 0 && misses_some))) {
+  const bool vague = sum == 0 ? misses_some : margin(measured(ranking.sum, ranking.measure)) > sum / 2;
+  if (!ranking.exact && (ranking.sum.sample_count < kFewSamples || vague)) {
     add("few_samples",
         "too few allocations were sampled for a firm ranking; record with --stacks all (LIBSTAT_STACKS=all) "
         "for an exact one");
@@ -136,7 +137,7 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
         fmt::format("\"at the peak\" is the peak of the largest process, {} (--process {}), since sites are "
                     "known only at each process's own peak",
                     program_name(process->command), process->id));
-  } else if (run.processes.size() > 1 && ranking.measure == Measure::peak && misses_some) {
+  } else if (ranking.peak_is_partial && ranking.measure == Measure::peak) {
     add("peak_of_some_processes",
         "only processes that were at their own peak at the run's peak are counted; choose any other with "
         "--process");

@@ -15,7 +15,11 @@ Demangled demangle(std::string_view symbol) {
   // Rust first: its older symbols are valid C++ ones too.
   if (rust_demangle_callback(plain.c_str(), DMGL_NO_OPTS, append, &name) != 0) return {name, true};
   name.clear();
-  if (cplus_demangle_v3_callback(plain.c_str(), DMGL_NO_OPTS, append, &name) != 0) return {name};
+  if (cplus_demangle_v3_callback(plain.c_str(), DMGL_NO_OPTS, append, &name) != 0) {
+    for (size_t tag = 0; (tag = name.find("[abi:", tag)) != std::string::npos;)
+      name.erase(tag, name.find(']', tag) - tag + 1);
+    return {name};
+  }
   for (const char* clone : {".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm."}) {
     if (const size_t at = plain.find(clone, 1); at != std::string::npos) plain.resize(at);
   }

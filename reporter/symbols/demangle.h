@@ -10,7 +10,8 @@ struct Demangled {
   bool rust = false;
 };
 
-// The source name of a C, C++ or Rust symbol, without parameters, a version or a suffix such as ".cold".
+// The source name of a C, C++ or Rust symbol, without parameters, ABI tags, a version or a suffix such as
+// ".cold".
 Demangled demangle(std::string_view symbol);
 
 }  // namespace libstat

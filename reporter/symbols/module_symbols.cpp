@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -25,7 +26,12 @@ int ModuleSymbols::find_elf(Dwfl_Module* handle, void** self, const char* name, 
     if (fd < 0) fd = dwfl_build_id_find_elf(handle, self, name, base, path, elf);
   }
   symbols.status_ = fd >= 0 ? Status::found : other_build ? Status::other_build : Status::missing;
-  return fd;
+  if (fd < 0 || *elf != nullptr) return fd;
+  // A program may have more modules than this one may have descriptors.
+  *elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, nullptr);
+  elf_cntl(*elf, ELF_C_FDREAD);
+  close(fd);
+  return -1;
 }
 
 int ModuleSymbols::find_debuginfo(Dwfl_Module* handle, void** self, const char* name, Dwarf_Addr base,

@@ -218,6 +218,8 @@ SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& 
 
   SiteRanking ranking = rank_sources(sources, symbolizer, query);
   ranking.peak_process = mostly_known ? nullptr : largest;
+  ranking.peak_is_partial =
+      mostly_known && known_bytes < (1 - kPlateauTolerance) * run.figures[Figure::max_live_bytes].value_or(0);
   const bool of_largest = !mostly_known && query.measure == Measure::peak;
   ranking.total = exact_total(of_largest ? largest->figures : run.figures, query.measure);
   // Each process has an end of its own.

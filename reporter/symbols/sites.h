@@ -67,6 +67,8 @@ struct SiteRanking {
   // Set when the sites at a tree's simultaneous peak are not known, so that live_at_peak_bytes is of this
   // process's own peak instead. A report must then say so.
   const Process* peak_process = nullptr;
+  // Set when over a twentieth of a tree's peak was in processes that were not at their own peak.
+  bool peak_is_partial = false;
   // The exact figure that the measure's sum estimates, if there is one.
   std::optional<Number> total;
 

@@ -1,4 +1,4 @@
-// Memory over time. A point has `seconds`, `rss`, `heap` and the parts of RSS; an unknown one is null.
+// Memory over time. RSS with its parts, and the heap, each have points of their own.
 
 const RSS_PARTS = [
   ["live", "Live"], ["slop", "Slop"], ["retained", "Freed but kept"], ["mapped", "Own mappings"],
@@ -6,11 +6,12 @@ const RSS_PARTS = [
 ];
 
 class MemoryChart {
-  constructor(points) {
-    this.points = points;
-    this.parts = RSS_PARTS.filter(([key]) => points.some((point) => point[`${key}_bytes`]));
-    this.showHeap = points.some((point) => point.heap);
-    const highest = (key) => points.reduce((best, point) => (point[key] > best[key] ? point : best));
+  constructor(rssPoints, heapPoints) {
+    this.points = [...rssPoints, ...heapPoints].sort((a, b) => a.seconds - b.seconds);
+    this.series = [rssPoints, heapPoints];
+    this.parts = RSS_PARTS.filter(([key]) => rssPoints.some((point) => point[`${key}_bytes`]));
+    this.showHeap = heapPoints.length > 0;
+    const highest = (key) => this.points.reduce((best, point) => (point[key] > (best[key] ?? 0) ? point : best));
     this.peaks = {rss: highest("rss"), heap: highest("heap")};
     this.draw();
   }
@@ -19,15 +20,16 @@ class MemoryChart {
   rows() {
     return this.points.map((point) => {
       let top = 0;
-      const stacked = this.parts.map(([key]) => (point.rss === null ? null : (top += Math.max(point[`${key}_bytes`], 0))));
-      return [point.seconds, ...stacked.map((bytes) => bytes && Math.min(bytes, point.rss)), point.heap];
+      const stacked = this.parts.map(([key]) =>
+          "rss" in point ? Math.min((top += Math.max(point[`${key}_bytes`], 0)), point.rss) : null);
+      return [point.seconds, ...stacked, point.heap ?? null];
     });
   }
 
   draw() {
     const dateWindow = this.graph?.xAxisRange();
     this.graph?.destroy();
-    const top = Math.max(this.peaks.rss.rss, this.showHeap ? this.peaks.heap.heap : 0, 1);
+    const top = Math.max(this.peaks.rss.rss ?? 0, (this.showHeap && this.peaks.heap.heap) || 0, 1);
     this.graph = new Dygraph(byId("chart"), this.rows(), {
       labels: ["seconds", ...this.parts.map(([key]) => key), "heap"],
       colors: [...this.parts.map(([key]) => themeColour(key)), themeColour("text")],
@@ -35,7 +37,7 @@ class MemoryChart {
       series: {heap: {fillGraph: false, strokeWidth: 1.25, strokePattern: [4, 3]}},
       plotter: [Dygraph.Plotters.fillPlotter, Dygraph.Plotters.linePlotter, (event) => this.markPeaks(event)],
       fillGraph: true, fillAlpha: 1, strokeWidth: 0, connectSeparatedPoints: true,
-      legend: "never", highlightCircleSize: 2.5, dateWindow, valueRange: [0, 1.18 * top],
+      legend: "never", highlightCircleSize: 2.5, dateWindow, valueRange: [0, 1.2 * top],
       gridLineColor: themeColour("line"), gridLineWidth: 1, axisLineColor: themeColour("line"),
       axes: {
         x: {drawGrid: false, pixelsPerLabel: 80, axisLabelFormatter: (seconds) => secondsText(seconds, 6)},
@@ -66,17 +68,20 @@ class MemoryChart {
     canvas.restore();
   }
 
-  showLegend(point) {
-    const amount = (bytes) => element("b", {}, bytes === null ? "-" : bytesText(bytes));
+  showLegend({seconds}) {
+    const distance = (point) => Math.abs(point.seconds - seconds);
+    const nearest = (points) => points.reduce((best, point) => (distance(best) <= distance(point) ? best : point), {});
+    const [rss, {heap: heapBytes}] = this.series.map(nearest);
+    const amount = (bytes) => element("b", {}, Number.isFinite(bytes) ? bytesText(bytes) : "-");
     const parts = this.parts.map(([key, title]) =>
-        element("div", {}, element("i", {style: `background:var(--${key})`}), title, amount(point[`${key}_bytes`])));
+        element("div", {}, element("i", {style: `background:var(--${key})`}), title, amount(rss[`${key}_bytes`])));
     const heap = element("button", {type: "button", ariaPressed: this.showHeap, title: "Show or hide this line"},
-        element("i", {className: "line", style: "background:var(--text)"}), "Heap requested", amount(point.heap));
+        element("i", {className: "line", style: "background:var(--text)"}), "Heap requested", amount(heapBytes));
     heap.onclick = () => {
       this.showHeap = !this.showHeap;
       this.draw();
     };
-    const title = element("p", {}, `RSS at ${secondsText(point.seconds)}`, amount(point.rss));
+    const title = element("p", {}, `RSS at ${secondsText(rss.seconds ?? seconds)}`, amount(rss.rss));
     byId("legend").replaceChildren(title, ...parts.reverse(), heap);
   }
 }
