@@ -11,7 +11,7 @@ SHIM_FLAGS := -O2 -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -f
 $(BUILD)/shim/hooks/malloc.o: SHIM_FLAGS += $(if $(findstring clang,$(shell $(CXX) --version)),,-frename-registers)
 # No libstdc++, whose start-up would show in a C program's figures. GCC's unwinder is a private copy.
 SHIM_LDFLAGS := -shared -nodefaultlibs -Wl,-soname,libstat.so,-z,now,-z,defs,-z,nodelete,-Bsymbolic \
-	-Wl,--gc-sections,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE $(SHIM_VERSION_SCRIPT:%=-Wl,--version-script=%)
+	-Wl,--sort-section=alignment,--gc-sections,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE $(SHIM_VERSION_SCRIPT:%=-Wl,--version-script=%)
 
 $(BUILD)/shim/%.o: shim/%.cpp
 	@mkdir -p $(@D)

@@ -14,7 +14,7 @@ constexpr size_t kRounds = 8;
 size_t block_bytes;
 
 struct alignas(32) Chunk {
-  uint64_t previous, header = 32;
+  uint64_t previous, header;
   char bytes[16];
 };
 
@@ -23,8 +23,8 @@ struct Scratch {
   format::ThreadRecord record;
   int8_t cells[kBlockCount * sizeof(Chunk) >> size_class::kCellShift];
 };
-Scratch scratch;
-Chunk chunks[kBlockCount];
+LIBSTAT_BUFFER Scratch scratch;
+LIBSTAT_BUFFER Chunk chunks[kBlockCount];
 
 template <bool kChunks>
 [[gnu::noinline]] void count_one(void* address, size_t bytes) {
@@ -69,6 +69,7 @@ void calibrate_when_busy(const Thread& thread) {
   if (allocator.kind != AllocatorKind::chunks && learned == std::end(size_class::usable_sizes)) return;
   block_bytes = allocator.kind == AllocatorKind::chunks ? 24 : 8 * (learned - size_class::usable_sizes);
 
+  for (Chunk& chunk : chunks) chunk.header = sizeof chunk;
   const Local real = local;
   local.thread = &scratch.thread;
   local.counters = &scratch.record.heap;

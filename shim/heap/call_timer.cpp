@@ -20,8 +20,8 @@ constexpr int64_t kMostEmptyTicks = 1 << 10;
 void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
   const uint64_t elapsed_ns = now_ns - std::exchange(last_ns, now_ns);
   const uint64_t interval_ns = kClockReadsPerInterval * clocks.read_cost_ns;
-  if (elapsed_ns < interval_ns / 2) spacing = std::min(kMostCallsPerBeat, spacing + spacing / 2 + 1);
-  if (elapsed_ns > interval_ns * 2) spacing -= spacing / 2;
+  if (elapsed_ns < interval_ns / 2) spacing = std::min(kMostCallsPerBeat, spacing + spacing / 8 + 1);
+  if (elapsed_ns > interval_ns * 2) spacing = static_cast<uint32_t>(spacing * interval_ns / elapsed_ns) + 1;
 }
 
 }  // namespace

@@ -100,7 +100,8 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
   const InsideScope inside(Inside::allocator);
   std::optional<Work> work;
   if (call.wants_clock) work.emplace(thread);
-  const uint32_t weight = sampler::count_large(thread, block.requested_bytes, work ? work->start_ns : 0);
+  const uint32_t weight =
+      sampler::count_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
   note_arena(thread, address);
   if (weight != 0) sample_block(work ? *work : work.emplace(thread), address, weight);
   add_to_balance(thread, growth_bytes);
@@ -169,7 +170,7 @@ void* count_beat(void* address, size_t bytes, int64_t growth_bytes) {
   } else if (add_to_balance(thread, growth_bytes)) {
     publish_growth(work);
   } else if (work.start_ns > thread.published_ns + kMillisecond) {
-    publish_balance(thread, work.start_ns);
+    publish_on_time(thread, work.start_ns);
     calibrate_when_busy(thread);
     timeline::sample_if_due(work);
   }

@@ -20,7 +20,7 @@ constexpr uint64_t kSamplesPerPeak = 64;
 // With `auto`, small blocks count as this much larger, so that sites with many tiny calls show too.
 constexpr uint64_t kCallBytes = 32;
 
-constinit Budget<200, kMillisecond> stack_budget;
+constinit Budget<200, 2 * kMillisecond> stack_budget;
 uint64_t gap_bytes;
 uint64_t gap_epoch;  // rises when the gap narrows so much that countdowns should be drawn again
 uint64_t narrowed_ns;
@@ -146,16 +146,20 @@ Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
   return beat;
 }
 
-uint32_t count_large(Thread& thread, size_t bytes, uint64_t now_ns) {
+uint32_t count_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns) {
   const size_t size_class = std::min<size_t>(std::bit_width(bytes), format::kClassCount - 1);
   const format::Tally before = thread.record->heap.sizes.total(size_class);
   settle(thread, size_class, {before.count + 1, before.bytes + bytes}, 0);
-  if (now_ns != 0) {
+  const format::HeapLedger& ledger = trace::process->heap;
+  // Large blocks are few and matter most. Those that raise the peak are limited by memory, and need no
+  // budget.
+  if (is_steered() &&
+      load(ledger.live_bytes) + growth_bytes > load(ledger.peak_bytes) + int64_t{format::kLargeBytes / 2})
+    return 1;
+  if (is_steered() && now_ns != 0) {
     narrow_if_affordable(now_ns);
-    // Large blocks are few and matter most, so they come first, even on credit.
-    const bool is_major = static_cast<int64_t>(bytes) * 16 > load(trace::process->heap.peak_bytes);
-    if (is_steered() && stack_budget.credit_ns(now_ns) > (is_major ? -500 : -100) * int64_t{kMicrosecond})
-      return 1;
+    const bool is_major = static_cast<int64_t>(bytes) * 64 > load(ledger.peak_bytes);
+    if (stack_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond}) return 1;
   }
   const uint32_t weight = weight_for(bytes);
   return one_in(thread, weight) ? weight : 0;

@@ -25,7 +25,7 @@ struct Beat {
 Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns);
 
 // Counts the block. 0 unless it is a sample.
-uint32_t count_large(Thread& thread, size_t bytes, uint64_t now_ns);
+uint32_t count_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
 
 // These steer the gap of `auto`.
 void paid_for_stack(const Work& work, uint64_t site_sample_count);

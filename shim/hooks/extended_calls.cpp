@@ -17,7 +17,7 @@ using extended::kCalls;
 using Function = void* (*)(size_t, size_t, size_t, size_t, size_t, size_t);
 using Arguments = std::array<size_t, 6>;
 
-Function reals[std::size(kCalls)];
+LIBSTAT_BUFFER Function reals[std::size(kCalls)];
 
 // For a call that may throw, or run a new-handler that allocates: it is made with nothing held, and its
 // block is counted unless malloc's hook has already done that.

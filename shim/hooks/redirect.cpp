@@ -18,7 +18,7 @@ struct Redirection {
 };
 
 constexpr size_t kMaxRedirections = 256;
-Redirection redirections[kMaxRedirections];
+LIBSTAT_BUFFER Redirection redirections[kMaxRedirections];
 size_t redirection_count;
 bool allocator_is_ahead;  // in the search order, so that the program's calls would never reach the shim
 bool malloc_is_ours;

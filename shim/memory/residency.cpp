@@ -15,7 +15,6 @@ namespace {
 
 using format::kUnknown;
 
-char text_buffer[4096];
 uint64_t static_data_bytes;
 uint64_t static_data_due_ns;
 
@@ -55,35 +54,51 @@ uint64_t scaled(uint64_t value, uint64_t numerator, uint64_t denominator) {
                           : static_cast<uint64_t>(static_cast<__uint128_t>(value) * numerator / denominator);
 }
 
+struct Share {
+  uint64_t resident = 0, all = 0;
+};
+Share small_share, large_share;
+uint64_t shares_rss_bytes, shares_live_bytes;
+
+bool is_near(uint64_t value, uint64_t other) {
+  return std::max(value, other) - std::min(value, other) <= value / 64;
+}
+
+void measure_shares() {
+  const Holding holding(stacks_lock, 5 * kMillisecond);
+  if (!holding) return;
+  small_share = large_share = {};
+  const size_t page = page_bytes();
+  for (const auto& [address, block] : sampled_blocks.slots()) {
+    if (address == 0) continue;
+    // The allocator itself touches the pages at a block's ends.
+    const int64_t resident =
+        block.requested_bytes <= page ? -1 : resident_bytes(address, address + block.requested_bytes);
+    Share& share = block.requested_bytes < format::kLargeBytes ? small_share : large_share;
+    share.all += block.requested_bytes * block.weight;
+    share.resident += (resident < 0 ? block.requested_bytes : resident) * block.weight;
+  }
+}
+
 // The live totals are exact, and the sampled blocks tell what share of them has been touched.
-uint64_t resident_live_bytes(uint64_t live_bytes) {
-  struct Share {
-    uint64_t resident = 0, all = 0;
-  } small, large;
-  if (const Holding holding(stacks_lock, 5 * kMillisecond); holding) {
-    const size_t page = page_bytes();
-    for (const auto& [address, block] : sampled_blocks.slots()) {
-      if (address == 0) continue;
-      // The allocator itself touches the pages at a block's ends.
-      const int64_t resident =
-          block.requested_bytes <= page ? -1 : resident_bytes(address, address + block.requested_bytes);
-      Share& share = block.requested_bytes < format::kLargeBytes ? small : large;
-      share.all += block.requested_bytes * block.weight;
-      share.resident += (resident < 0 ? block.requested_bytes : resident) * block.weight;
-    }
+uint64_t resident_live_bytes(uint64_t live_bytes, uint64_t rss_bytes) {
+  if (!is_near(live_bytes, shares_live_bytes) || !is_near(rss_bytes, shares_rss_bytes)) {
+    measure_shares();
+    shares_live_bytes = live_bytes;
+    shares_rss_bytes = rss_bytes;
   }
   const uint64_t large_bytes =
       std::clamp<int64_t>(load(trace::process->heap.large_live_bytes), 0, static_cast<int64_t>(live_bytes));
-  return scaled(live_bytes - large_bytes, small.resident, small.all) +
-         scaled(large_bytes, large.resident, large.all);
+  return scaled(live_bytes - large_bytes, small_share.resident, small_share.all) +
+         scaled(large_bytes, large_share.resident, large_share.all);
 }
 
 void split_heap(format::Residency& parts, uint64_t allocator_bytes) {
   const format::HeapLedger& ledger = trace::process->heap;
   const uint64_t live_bytes = std::max<int64_t>(0, load(ledger.live_bytes));
   const uint64_t slop_bytes = std::max<int64_t>(0, load(ledger.slop_bytes));
-  parts.live_bytes =
-      std::min(resident_live_bytes(live_bytes), heap_extent.all_seen ? allocator_bytes : parts.rss_bytes);
+  parts.live_bytes = std::min(resident_live_bytes(live_bytes, parts.rss_bytes),
+                              heap_extent.all_seen ? allocator_bytes : parts.rss_bytes);
   parts.untouched_bytes = live_bytes - parts.live_bytes;
   parts.slop_bytes = scaled(slop_bytes, parts.live_bytes, live_bytes);
   if (heap_extent.all_seen) parts.slop_bytes = std::min(parts.slop_bytes, allocator_bytes - parts.live_bytes);
@@ -95,10 +110,8 @@ void split_heap(format::Residency& parts, uint64_t allocator_bytes) {
 }  // namespace
 
 format::Residency measure_residency(uint64_t now_ns) {
-  format::Residency parts{now_ns,   kUnknown, kUnknown, kUnknown, kUnknown,
-                          kUnknown, kUnknown, kUnknown, kUnknown};
-  // Not /proc/self, which shows no memory once the main thread has ended.
-  const std::string_view status = read_start("/proc/thread-self/status", text_buffer);
+  format::Residency parts = unknown_residency(now_ns);
+  const std::string_view status = read_thread_file(0, "status", text_buffer);
   const uint64_t peak_bytes = kibibytes_after(status, "\nVmHWM:");
   const uint64_t anonymous_bytes = kibibytes_after(status, "\nRssAnon:");
   parts.rss_bytes = kibibytes_after(status, "\nVmRSS:");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/format/process.h"
+#include "shim/platform/pages.h"
 
 namespace libstat {
 
@@ -10,6 +11,14 @@ struct HeapExtent {
   bool all_seen = false;      // the allocator gets memory only by brk, or by mappings that we see
 };
 inline HeapExtent heap_extent;
+
+// Scratch space for whoever is taking a sample.
+LIBSTAT_BUFFER inline char text_buffer[4096];
+
+inline format::Residency unknown_residency(uint64_t now_ns) {
+  using format::kUnknown;
+  return {now_ns, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown};
+}
 
 // Also raises the image's max_rss_bytes.
 format::Residency measure_residency(uint64_t now_ns);

@@ -20,7 +20,7 @@ struct Leaf {
   uint32_t older;  // 1 + the number of the leaf that was mapped before it
 };
 
-Leaf* branches[kBranchCount];
+LIBSTAT_BUFFER Leaf* branches[kBranchCount];
 uint32_t newest_leaf;
 constinit Lock leaves_lock;
 

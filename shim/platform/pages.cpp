@@ -32,7 +32,7 @@ void unmap_table(void* table, size_t bytes) {
 }
 
 int64_t resident_bytes(uintptr_t start, uintptr_t end) {
-  static uint8_t flags[4096];
+  LIBSTAT_BUFFER static uint8_t flags[4096];
   const size_t page = page_bytes();
   size_t resident = 0;
   for (uintptr_t at = start / page * page; at < end;) {

@@ -8,6 +8,10 @@
 
 namespace libstat {
 
+// For static buffers. The link sorts variables by alignment, so this keeps the small ones together on one
+// page, and spares every process some page faults.
+#define LIBSTAT_BUFFER alignas(128)
+
 inline size_t page_bytes() {
   return getauxval(AT_PAGESZ);
 }

@@ -15,6 +15,9 @@ namespace libstat {
 // The start of a file, or nothing.
 std::string_view read_start(const char* path, std::span<char> buffer);
 
+// A file of one of our threads; of the caller if `tid` is 0.
+std::string_view read_thread_file(int32_t tid, std::string_view name, std::span<char> buffer);
+
 // The first number in `text`.
 uint64_t first_number(std::string_view text);
 // The first number after `label`.

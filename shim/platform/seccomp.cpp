@@ -8,6 +8,7 @@
 
 #include "shim/platform/atomic.h"
 #include "shim/platform/kernel.h"
+#include "shim/platform/pages.h"
 
 namespace libstat::seccomp {
 namespace {
@@ -16,9 +17,9 @@ using Filter = std::span<const sock_filter>;
 
 // Static, because an earlier filter may forbid mmap. What does not fit counts as forbidding everything.
 constexpr unsigned kMaxFilters = 64;
-sock_filter instructions[2 * BPF_MAXINSNS];
+LIBSTAT_BUFFER sock_filter instructions[2 * BPF_MAXINSNS];
 size_t instruction_count;
-Filter filters[kMaxFilters];
+LIBSTAT_BUFFER Filter filters[kMaxFilters];
 unsigned filter_count;
 constexpr sock_filter kAllowAll[] = {BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
 

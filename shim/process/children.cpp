@@ -91,7 +91,7 @@ ChildRecord* note_exec(const char* const* arguments) {
   // Another pid in our memory is a vfork child.
   const bool replaces = pid == trace::process->pid || pid < 0;
   if (replaces && work.start_ns > exec_sampled_ns + kMillisecond) {
-    timeline::sample_last(work);
+    timeline::sample_before_exec(work);
     exec_sampled_ns = work.start_ns;
   }
   ChildRecord* record = std::atomic_ref(withdrawn).exchange(nullptr);

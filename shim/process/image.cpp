@@ -34,11 +34,10 @@ constexpr size_t kMaxCommandBytes = 32 << 10;
 struct Inheritance {
   threads::Balance balance;
   int64_t large_bytes;
+  uint64_t boot_ticks = kUnknown;  // just before the fork
 };
 // The parent counts on while its child starts, so the child cannot read these from the trace.
 constinit thread_local std::optional<Inheritance> inheritance;
-
-char stat_buffer[1024];
 
 const char* setting(std::string_view name) {
   const char* value = environment::find(environment::variables(), name);
@@ -80,18 +79,25 @@ bool begin_record(size_t extent_bytes) {
   process.pid = pid;
   process.parent_pid = static_cast<int32_t>(Kernel::call(SYS_getppid));
   process.max_rss_bytes = process.max_small_pause_ns = process.max_large_pause_ns = kUnknown;
-  const std::string_view stat = read_start("/proc/self/stat", stat_buffer);
-  process.start_ticks = stat_field(stat, 22);
-  if (heap_extent.break_start == 0) {
-    // Under an emulator, /proc tells of the emulator's heap.
-    const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
-    const uint64_t break_start = stat_field(stat, 47);
-    heap_extent.break_start =
-        break_start != 0 && break_end - break_start < (1 << 30) ? break_start : break_end;
-  }
   cpu_set_t cpus{};
   if (Kernel::call(SYS_sched_getaffinity, 0, sizeof cpus, &cpus) > 0) process.cpu_count = CPU_COUNT(&cpus);
   return true;
+}
+
+// The unit of a process's start time in /proc.
+uint64_t boot_ticks() {
+  return clocks.precise == CLOCK_MONOTONIC ? read_clock(CLOCK_BOOTTIME) / (kSecond / getauxval(AT_CLKTCK))
+                                           : kUnknown;
+}
+
+void read_own_stat(ProcessRecord& process) {
+  const std::string_view stat = read_start("/proc/self/stat", text_buffer);
+  process.start_ticks = stat_field(stat, 22);
+  if (heap_extent.break_start != 0) return;
+  // Under an emulator, /proc tells of the emulator's heap.
+  const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
+  const uint64_t break_start = stat_field(stat, 47);
+  heap_extent.break_start = break_start != 0 && break_end - break_start < (1 << 30) ? break_start : break_end;
 }
 
 uint64_t pid_namespace() {
@@ -149,6 +155,7 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   ProcessRecord& process = *trace::process;
   process.flags = flags;
   process.at_load = at_load;
+  read_own_stat(process);
   process.pid_namespace = pid_namespace();
   std::copy_n(allocator.name.data(), std::min(allocator.name.size(), sizeof process.allocator - 1),
               process.allocator);
@@ -179,6 +186,11 @@ bool start_forked() {
   process.forked_from_id = parent.id;
   process.flags = parent.flags;
   process.at_load.time_ns = start_ns;
+  // If no tick has passed since before the fork, /proc has nothing to add.
+  process.start_ticks = inherited.boot_ticks;
+  if (process.start_ticks == kUnknown || process.start_ticks != boot_ticks() ||
+      parent.start_ticks == kUnknown)
+    read_own_stat(process);
   process.pid_namespace = process.parent_pid == parent.pid ? parent.pid_namespace : pid_namespace();
   std::ranges::copy(parent.allocator, process.allocator);
   std::ranges::copy(parent.libc_version, process.libc_version);
@@ -202,7 +214,7 @@ void prepare_fork() {
   Work work(*thread);
   // The report adds the child's growth to what the parent holds at this time.
   if (!work.nested()) publish_balance(*thread, work.start_ns);
-  inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes)};
+  inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes), boot_ticks()};
 }
 
 void finish_fork() {

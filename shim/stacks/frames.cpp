@@ -30,7 +30,7 @@ uint64_t frame_key(uint32_t caller_id, format::Location location) {
 }
 
 uint32_t intern(std::span<void* const> addresses) {
-  static format::Location locations[kMaxDepth];
+  LIBSTAT_BUFFER static format::Location locations[kMaxDepth];
   ModuleFinder modules(code_epoch());
   size_t depth = 0;
   // Whatever an unwinder finds beyond code that has no module is a guess.

@@ -17,7 +17,7 @@ FlatMap<uint16_t> loaded_ids;  // by link map, for one code epoch
 FlatMap<uint16_t> file_ids;    // by name and contents, so that a reloaded plugin keeps its id
 uint64_t loaded_epoch;
 uint16_t module_count;
-constinit format::Path module_path;
+LIBSTAT_BUFFER constinit format::Path module_path;
 
 void find_path(const LoadedObject& object) {
   const std::string_view name = object.path();

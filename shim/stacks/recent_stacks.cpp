@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shim/platform/pages.h"
 #include "shim/trace/thread.h"
 
 namespace libstat::recent_stacks {
@@ -21,7 +22,7 @@ struct Stack {
 // Apart from the stacks, so that a search touches few pages.
 uintptr_t depths[kStackCount];
 size_t stored_count;
-Stack stacks[kStackCount];
+LIBSTAT_BUFFER Stack stacks[kStackCount];
 
 // 0 on a stack whose end is not known, where it is not safe to read ahead.
 uintptr_t depth_of(uintptr_t base) {

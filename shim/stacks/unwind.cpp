@@ -19,8 +19,8 @@ constexpr size_t kShimFrames = 16;
 constexpr size_t kPrivateStackBytes = 64 << 10;
 constexpr size_t kRoomNeededBytes = 24 << 10;
 
-void* addresses[kMaxDepth + kShimFrames];
-ReturnSlot slots[kMaxDepth + kShimFrames];
+LIBSTAT_BUFFER void* addresses[kMaxDepth + kShimFrames];
+LIBSTAT_BUFFER ReturnSlot slots[kMaxDepth + kShimFrames];
 size_t depth, slot_count;
 jmp_buf out_of_tables;
 char* private_stack;

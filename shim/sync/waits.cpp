@@ -18,7 +18,7 @@ constexpr uint32_t kMaxLocks = 8192, kMaxIdleObjects = 2048;
 // A shorter wait is not worth a stack of its own.
 constexpr uint64_t kNotableWaitNs = 50 * kMicrosecond;
 
-LockRecord* slots[kSlotCount];
+LIBSTAT_BUFFER LockRecord* slots[kSlotCount];
 uint32_t lock_count, idle_object_count;
 
 bool has_first_try(SyncKind kind) {

@@ -12,6 +12,7 @@ namespace {
 
 // Fits a 64 KiB block, and keeps the error of five threads under 1% of 40 MB.
 constexpr int64_t kBusyAllowanceBytes = 72 << 10;
+constexpr int64_t kHotAllowanceBytes = 1 << 20;
 constexpr uint32_t kOverflowsPerDoubling = 64;
 
 struct Span {
@@ -27,6 +28,11 @@ int64_t add_shared(int64_t& total, int64_t amount) {
   if (amount == 0) return load(total);
   if (__libc_single_threaded != 0) return std::exchange(total, total + amount);
   return fetch_add(total, amount);
+}
+
+int64_t usual_limit_bytes() {
+  const int64_t threads = std::max<uint32_t>(1, load(trace::process->running_thread_count));
+  return std::max(kBusyAllowanceBytes, load(trace::process->heap.peak_bytes) / (256 * threads));
 }
 
 // Live bytes change only when a thread publishes, so they held `live_bytes` since the last time.
@@ -91,13 +97,23 @@ void set_allowance(Thread& thread, int64_t bytes, uint64_t now_ns) {
 void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   publish_balance(thread, now_ns, freed_bytes);
   if (++thread.overflow_count < kOverflowsPerDoubling || thread.allowance_bytes == 0) return;
-  const int64_t threads = std::max<uint32_t>(1, load(trace::process->running_thread_count));
-  int64_t most = std::max(kBusyAllowanceBytes, load(trace::process->heap.peak_bytes) / (256 * threads));
   // A lone thread's peak is exact at any allowance. Only the timeline's grain holds it down.
-  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < 100 * kMicrosecond;
-  if (threads == 1 && is_hot) most = std::max<int64_t>(most, 1 << 20);
+  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < kMillisecond;
+  const bool is_alone = load(trace::process->running_thread_count) == 1;
   thread.overflow_count = 0;
-  set_allowance(thread, std::min(2 * thread.allowance_bytes, most), now_ns);
+  set_allowance(thread,
+                std::min(2 * thread.allowance_bytes,
+                         std::max(usual_limit_bytes(), is_alone && is_hot ? kHotAllowanceBytes : 0)),
+                now_ns);
+}
+
+void publish_on_time(Thread& thread, uint64_t now_ns) {
+  if (thread.allowance_bytes <= usual_limit_bytes() ||
+      now_ns - thread.overflows_since_ns < 50 * kMillisecond) {
+    return publish_balance(thread, now_ns);
+  }
+  thread.overflows_since_ns = now_ns;
+  set_allowance(thread, thread.allowance_bytes / 2, now_ns);
 }
 
 void count_large_bytes(int64_t change_bytes) {

@@ -16,6 +16,9 @@ inline constexpr int64_t kFirstAllowanceBytes = 1024;
 // The balance has outrun the allowance: publishes it, and widens an allowance that is too often outrun.
 void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes);
 
+// Nothing forces it, but time has passed. Narrows an allowance that is no longer needed.
+void publish_on_time(Thread& thread, uint64_t now_ns);
+
 void count_large_bytes(int64_t change_bytes);
 
 inline bool has_unpublished_high(const Thread& thread) {

@@ -33,8 +33,8 @@ struct State {
   size_t used_count = 0, record_count = 0;
 };
 constinit State state;
-SampleRecord* samples[kMaxSamples];  // in order of time; those past used_count are free
-char scratch[4096];
+LIBSTAT_BUFFER SampleRecord* samples[kMaxSamples];  // in order of time; those past used_count are free
+enum class Depth { without_proc, regular, last };
 
 void rewrite(SampleRecord& record, SampleRecord sample) {
   const uint64_t time_ns = sample.usage.time_ns;
@@ -86,18 +86,19 @@ SampleRecord* next_record() {
   return state.used_count < state.record_count ? samples[state.used_count++] : nullptr;
 }
 
-void refresh_threads(uint64_t start_ns, bool last) {
-  const bool thorough = last || start_ns >= state.thorough_due_ns;
+void refresh_threads(uint64_t start_ns, Depth depth) {
+  const bool thorough =
+      depth == Depth::last || (depth == Depth::regular && start_ns >= state.thorough_due_ns);
   for (const Thread* thread = load(all_threads); thread != nullptr; thread = thread->next) {
-    refresh_thread(*thread, thorough, scratch);
+    refresh_thread(*thread, thorough, text_buffer);
   }
   if (thorough) state.thorough_due_ns = start_ns + std::min(1000 * (now_ns() - start_ns), 10 * kSecond);
 }
 
-void fill(SampleRecord& sample, uint64_t time_ns) {
+void fill(SampleRecord& sample, uint64_t time_ns, Depth depth) {
   format::ProcessRecord& process = *trace::process;
   Totals totals;
-  sample.residency = measure_residency(time_ns);
+  sample.residency = depth == Depth::without_proc ? unknown_residency(time_ns) : measure_residency(time_ns);
   sample.usage = read_usage(totals);
   sample.usage.time_ns = now_ns();
   sample.allocated_bytes = totals.allocated.bytes;
@@ -129,7 +130,8 @@ KernelView ask_kernel() {
                                                                       << 10};
 }
 
-void take_sample(Work& work, bool last) {
+void take_sample(Work& work, Depth depth = Depth::regular) {
+  const bool last = depth != Depth::regular;
   if (work.nested() || (!last && DescriptorLoan::would_intrude())) return;
   const Holding holding(state.lock, last ? 100 * kMillisecond : 0);
   // A vfork child shares our memory, but not our clocks.
@@ -138,14 +140,16 @@ void take_sample(Work& work, bool last) {
   const uint64_t start_ns = now_ns();
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   publish_balance(work.thread, start_ns);
-  refresh_threads(start_ns, last);
+  refresh_threads(start_ns, depth);
 
   static SampleRecord sample;
-  fill(sample, start_ns);
+  fill(sample, start_ns, depth);
   const KernelView kernel = ask_kernel();
-  // Without /proc, the kernel's own peak serves once it has risen: until then it may be from before an exec.
-  if (sample.residency.rss_bytes == kUnknown && state.kernel_peak_bytes != 0 &&
-      kernel.peak_bytes > state.kernel_peak_bytes) {
+  // The kernel's own peak starts afresh at a fork. After an exec it may be the last image's, until it rises.
+  const bool is_own_peak = trace::process->forked_from_id != 0
+                               ? kernel.peak_bytes != 0
+                               : state.kernel_peak_bytes != 0 && kernel.peak_bytes > state.kernel_peak_bytes;
+  if (sample.residency.rss_bytes == kUnknown && is_own_peak) {
     store(trace::process->max_rss_bytes, kernel.peak_bytes);
   }
   state.page_faults = kernel.page_faults;
@@ -183,14 +187,14 @@ bool may_be_due() {
 }
 
 void sample_if_due(Work& work) {
-  if (work.start_ns >= load(state.due_ns)) take_sample(work, false);
+  if (work.start_ns >= load(state.due_ns)) take_sample(work);
 }
 
 void sample_if_grown(Work& work) {
   const uint64_t sampled_bytes = load(state.sampled_live_bytes);
   if (load(trace::process->heap.live_bytes) >=
       static_cast<int64_t>(sampled_bytes + sampled_bytes / 4 + kLeastGrowthBytes)) {
-    return take_sample(work, false);
+    return take_sample(work);
   }
   sample_if_due(work);
 }
@@ -214,7 +218,7 @@ void sample_if_higher(Work& work, size_t releasing_bytes) {
   // Each real rise is a fixed share, so there are few of them, and they need no budget.
   const bool has_risen = !is_hidden && kernel.peak_bytes > load(state.kernel_peak_bytes) &&
                          risen_bytes >= (has_credit ? 1 : 3) * step_bytes;
-  if (has_risen || (has_credit && faulted_bytes >= step_bytes)) return take_sample(work, false);
+  if (has_risen || (has_credit && faulted_bytes >= step_bytes)) return take_sample(work);
   sample_if_due(work);
 }
 
@@ -230,7 +234,14 @@ void before_idling() {
 }
 
 void sample_last(Work& work) {
-  take_sample(work, true);
+  take_sample(work, Depth::last);
+}
+
+void sample_before_exec(Work& work) {
+  const format::ProcessRecord& process = *trace::process;
+  const bool is_passing_fork = process.forked_from_id != 0 && process.sample_count == 0 &&
+                               work.start_ns < process.at_load.time_ns + kFirstIntervalNs;
+  take_sample(work, is_passing_fork ? Depth::without_proc : Depth::last);
 }
 
 }  // namespace libstat::timeline

@@ -23,5 +23,7 @@ void before_idling();
 
 // The image may be about to end.
 void sample_last(Work& work);
+// The same, but cheap for a fork that was made only to call exec.
+void sample_before_exec(Work& work);
 
 }  // namespace libstat::timeline

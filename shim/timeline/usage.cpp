@@ -2,7 +2,8 @@
 
 #include <sys/prctl.h>
 
-#include "shim/format/text.h"
+#include <algorithm>
+
 #include "shim/platform/proc.h"
 
 namespace libstat {
@@ -74,16 +75,6 @@ format::Tally sum_classes(const format::SizeCounters& sizes, size_t first, size_
     sum.bytes += tally.bytes;
   }
   return sum;
-}
-
-std::string_view read_thread_file(int32_t tid, bool is_self, std::string_view name, std::span<char> buffer) {
-  format::Text<48> path;
-  if (is_self) {
-    path << "/proc/thread-self/" << name;
-  } else {
-    path << "/proc/self/task/" << static_cast<uint64_t>(tid) << "/" << name;
-  }
-  return read_start(path.c_str(), buffer);
 }
 
 void refresh_self(format::ThreadRecord& record) {
@@ -179,17 +170,17 @@ void refresh_thread(const Thread& thread, bool thorough, std::span<char> buffer)
   const auto clock = static_cast<clockid_t>(~static_cast<uint32_t>(tid) << 3 | 6);
   update(record.usage.cpu_ns, cpu_clock_ns(is_self ? CLOCK_THREAD_CPUTIME_ID : clock));
   if (is_self) refresh_self(record);
-  if (!thorough) return;
   // A thread that has never left its CPU has not moved to another.
-  if (is_self && record.usage.context_switches == 0) {
-    record.usage.cpu_migrations = 0;
-  } else {
-    const std::string_view sched = read_thread_file(tid, is_self, "sched", buffer);
+  const bool has_stayed = is_self && record.usage.context_switches == 0;
+  if (has_stayed) record.usage.cpu_migrations = 0;
+  if (!thorough) return;
+  if (!has_stayed) {
+    const std::string_view sched = read_thread_file(is_self ? 0 : tid, "sched", buffer);
     update(record.usage.cpu_migrations, number_after(sched, "\nse.nr_migrations"));
     update(record.usage.context_switches, number_after(sched, "\nnr_switches"));
   }
-  update(record.usage.run_queue_ns, nth_number(read_thread_file(tid, is_self, "schedstat", buffer), 1));
-  if (!is_self) refresh_from_stat(record, read_thread_file(tid, false, "stat", buffer));
+  update(record.usage.run_queue_ns, nth_number(read_thread_file(is_self ? 0 : tid, "schedstat", buffer), 1));
+  if (!is_self) refresh_from_stat(record, read_thread_file(is_self ? 0 : tid, "stat", buffer));
 }
 
 }  // namespace libstat

@@ -1,7 +1,6 @@
 #include "shim/trace/file.h"
 
 #include <sys/mman.h>
-#include <sys/uio.h>
 
 #include <csignal>
 #include <utility>
@@ -18,9 +17,9 @@ namespace {
 
 constexpr uint64_t kReserveBytes = 2 << 20;
 
-constinit format::Placement<Kernel> placement;
-constinit format::Path opened_path;
-constinit format::Text<format::Path::capacity() + 64> assignment;
+LIBSTAT_BUFFER constinit format::Placement<Kernel> placement;
+LIBSTAT_BUFFER constinit format::Path moved_path;
+LIBSTAT_BUFFER constinit format::Text<format::Path::capacity() + 64> assignment;
 std::string_view first_path;
 format::RunIdentity this_run;
 long startup_fd = -1;
@@ -35,9 +34,11 @@ bool is_this_run(long fd) {
 // A later run may have moved the trace aside, while no recorded process of this one held it.
 long open_trace() {
   for (const bool moved : {false, true}) {
-    opened_path.clear() << first_path;
-    if (moved) format::append_run_suffix(opened_path, this_run.start_unix_ns, this_run.first_pid, 0);
-    const long fd = Kernel::call(SYS_openat, AT_FDCWD, opened_path.c_str(), format::kTraceOpenFlags);
+    if (moved)
+      format::append_run_suffix(moved_path.clear() << first_path, this_run.start_unix_ns, this_run.first_pid,
+                                0);
+    const long fd = Kernel::call(SYS_openat, AT_FDCWD, moved ? moved_path.c_str() : first_path.data(),
+                                 format::kTraceOpenFlags);
     if (fd < 0) continue;
     if (is_this_run(fd)) return fd;
     Kernel::call(SYS_close, fd);
@@ -59,7 +60,7 @@ void* map_without_descriptor(uint64_t offset, size_t bytes) {
 }
 
 void append_zeros(long fd, uint64_t bytes) {
-  static char zeros[64 << 10];
+  LIBSTAT_BUFFER static char zeros[64 << 10];
   for (long written = 0; bytes > 0; bytes -= static_cast<uint64_t>(written)) {
     written = Kernel::call(SYS_write, fd, zeros, std::min(bytes, sizeof zeros));
     if (written <= 0) return;
