@@ -76,7 +76,7 @@ bool add_to_balance(Thread& thread, int64_t growth_bytes) {
 
 void publish_growth(Work& work) {
   publish_overflow(work.thread, work.start_ns, 0);
-  sampler::heap_has_grown(work.thread);
+  sampler::heap_has_grown(work.thread, work.start_ns);
   timeline::sample_if_grown(work);
 }
 
@@ -107,7 +107,7 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
   add_to_balance(thread, growth_bytes);
   publish_balance(thread, work ? work->start_ns : 0);
   if (!work) return;
-  sampler::heap_has_grown(thread);
+  sampler::heap_has_grown(thread, work->start_ns);
   timeline::sample_if_grown(*work);
 }
 

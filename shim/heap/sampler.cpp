@@ -21,6 +21,8 @@ constexpr uint64_t kSamplesPerPeak = 64;
 constexpr uint64_t kCallBytes = 32;
 
 constinit Budget<200, 2 * kMillisecond> stack_budget;
+// The most that stacks may cost while the heap grows to new peaks.
+constinit Budget<100, 2 * kMillisecond> growth_budget;
 uint64_t gap_bytes;
 uint64_t gap_epoch;  // rises when the gap narrows so much that countdowns should be drawn again
 uint64_t narrowed_ns;
@@ -112,6 +114,7 @@ void start(uint64_t now_ns) {
   narrowed_ns = now_ns;
   densely_sampled_peak_bytes = 0;
   stack_budget.start(now_ns, 100 * kMicrosecond);
+  growth_budget.start(now_ns, kMillisecond);
 }
 
 void start_thread(Thread& thread) {
@@ -168,7 +171,9 @@ uint32_t count_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_
 void paid_for_stack(const Work& work, uint64_t site_sample_count) {
   if (!is_steered()) return;
   // One more sample of a site that has many teaches little, so it is charged extra.
-  stack_budget.spend(work.start_ns, work.elapsed_ns() * (1 + std::min<uint64_t>(site_sample_count / 16, 5)));
+  const uint64_t cost_ns = work.elapsed_ns();
+  growth_budget.spend(work.start_ns, cost_ns);
+  stack_budget.spend(work.start_ns, cost_ns * (1 + std::min<uint64_t>(site_sample_count / 16, 5)));
   const int64_t credit_ns = stack_budget.credit_ns(work.start_ns);
   if (unsteered_samples > 0) {
     unsteered_samples--;
@@ -178,9 +183,10 @@ void paid_for_stack(const Work& work, uint64_t site_sample_count) {
   }
 }
 
-void heap_has_grown(Thread& thread) {
+void heap_has_grown(Thread& thread, uint64_t now_ns) {
   const int64_t peak_bytes = load(trace::process->heap.peak_bytes);
-  if (peak_bytes >= load(densely_sampled_peak_bytes) + peak_bytes / 16 && is_steered()) {
+  if (peak_bytes >= load(densely_sampled_peak_bytes) + peak_bytes / 16 && is_steered() &&
+      growth_budget.credit_ns(now_ns) > 0) {
     store(densely_sampled_peak_bytes, peak_bytes);
     // The more of its allocations a thread frees again, the more samples each lasting byte would cost.
     const format::HeapCounters& counters = thread.record->heap;

@@ -29,6 +29,6 @@ uint32_t count_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_
 
 // These steer the gap of `auto`.
 void paid_for_stack(const Work& work, uint64_t site_sample_count);
-void heap_has_grown(Thread& thread);
+void heap_has_grown(Thread& thread, uint64_t now_ns);
 
 }  // namespace libstat::sampler

@@ -30,6 +30,10 @@ class FlatMap {
     return slot.key == 0 ? nullptr : &slot.value;
   }
 
+  void prefetch(uint64_t key) const {
+    if (size_ != 0) __builtin_prefetch(slots_ + home(key));
+  }
+
   // A new value is zeroed. Null if there is no memory.
   Value* find_or_add(uint64_t key) {
     if (size_ * 8 >= capacity_ * 5 && !grow()) return find(key);

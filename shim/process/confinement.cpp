@@ -31,6 +31,7 @@ bool permits_whole_shim() {
       SYS_nanosleep,  SYS_newfstatat,    SYS_pread64,        SYS_prlimit64,       SYS_read,
       SYS_readlinkat, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_rt_sigtimedwait, SYS_sched_getaffinity,
       SYS_tgkill};
+  constexpr long kAdvice[] = {MADV_WIPEONFORK, MADV_NOHUGEPAGE, MADV_HUGEPAGE};
   constexpr long kSomeDescriptor = 3;
   return std::ranges::all_of(kCalls, [](long number) { return seccomp::permits(number, {}); }) &&
          seccomp::permits(SYS_openat, {AT_FDCWD, 0, format::kTraceOpenFlags}) &&
@@ -38,8 +39,9 @@ bool permits_whole_shim() {
          seccomp::permits(SYS_fcntl, {kSomeDescriptor, F_OFD_SETLK}) &&
          seccomp::permits(SYS_prctl, {PR_GET_NAME}) &&
          seccomp::permits(SYS_mmap, {0, 0, PROT_READ | PROT_WRITE, MAP_SHARED, kSomeDescriptor}) &&
-         seccomp::permits(SYS_madvise, {0, 0, MADV_WIPEONFORK}) &&
-         seccomp::permits(SYS_madvise, {0, 0, MADV_NOHUGEPAGE});
+         std::ranges::all_of(kAdvice, [](long advice) {
+           return seccomp::permits(SYS_madvise, {0, 0, advice});
+         });
 }
 
 }  // namespace

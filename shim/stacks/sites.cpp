@@ -52,6 +52,7 @@ uint32_t birth_mark(const Thread& thread) {
 
 const format::SiteRecord* add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes,
                                             size_t slop_bytes, uint32_t weight) {
+  sampled_blocks.prefetch(address_of(block));
   format::SiteRecord* site = site_of(capture_stack());
   SampledBlock* sampled = site == nullptr ? nullptr : sampled_blocks.find_or_add(address_of(block));
   if (sampled == nullptr) return nullptr;
