@@ -1,0 +1,159 @@
+// Programs must behave under the shim as they do alone. tests/README.md describes the headers in hazards/.
+#include <unistd.h>
+
+#include "tests/support/test.h"
+
+namespace libstat::test {
+namespace {
+
+struct Hazard {
+  std::string name;
+  std::map<std::string, std::string> header;
+};
+
+std::vector<Hazard> read_hazards() {
+  const std::filesystem::directory_iterator listing(source_path("tests/hazards"));
+  std::vector<Hazard> hazards;
+  for (const auto& path : std::set<std::filesystem::path>(begin(listing), end(listing))) {
+    Hazard hazard{path.stem(), {}};
+    for (const std::string& line : lines_of(read_file(path))) {
+      const size_t colon = line.find(": ");
+      if (!line.starts_with("// ")) break;
+      if (colon != std::string::npos) hazard.header[line.substr(3, colon - 3)] = line.substr(colon + 2);
+    }
+    if (hazard.header.contains("kind")) hazards.push_back(hazard);
+  }
+  return hazards;
+}
+
+std::string hazard_program(const std::string& name) {
+  return build_path("tests/hazards/" + name);
+}
+
+double bytes_of_pid(const Json& report, pid_t pid) {
+  double bytes = 0;
+  for (const Json& process : report["processes"]) {
+    const Json& allocated = at(process, "heap.allocated_bytes");
+    if (process["pid"] == pid && !allocated.is_null()) bytes += allocated.get<double>();
+  }
+  return bytes;
+}
+
+void check_hazard(const Hazard& hazard) {
+  INFO(hazard.header.at("kind"));
+  Arguments command = {hazard_program(hazard.name)};
+  if (hazard.header.contains("plugin")) command.push_back(command[0] + ".so");
+  const Scratch directory;
+  Options options{.directory = directory.path(), .timeout = std::chrono::seconds(30)};
+  const Outcome alone = run(command, options);
+  INFO(alone.out);
+  REQUIRE(alone.status == std::stoi(hazard.header.at("exit")));
+
+  for (const char* stacks : {"auto", "all"}) {
+    CAPTURE(stacks);
+    options.env["LIBSTAT_STACKS"] = stacks;
+    const Recording recording(command, options);
+    CHECK(recording.outcome.wait_status == alone.wait_status);
+    CHECK(recording.outcome.out == alone.out);
+    CHECK(recording.outcome.err == alone.err);
+    const Json report = recording.json();
+    INFO(at(report, "run.notes"));
+    if (!hazard.header.contains("or-note") || !has_note(report["run"], hazard.header.at("or-note")))
+      CHECK(bytes_of_pid(report, recording.outcome.pid) >= std::stod(hazard.header.at("min-bytes")));
+  }
+}
+
+// Runs a shell script in a mount namespace of its own, with a tmpfs on $DISK and `recorded` as a command.
+Outcome on_small_disk(const Scratch& scratch, const std::string& mount_options, const std::string& script) {
+  std::filesystem::create_directory(scratch / "disk");
+  const std::string prologue = "mount -t tmpfs -o " + mount_options +
+                               " tmpfs \"$DISK\" || exit 90\n"
+                               "recorded() { LD_PRELOAD=$SHIM LIBSTAT_OUTPUT=$DISK/trace.bin \"$@\"; }\n";
+  return run({"unshare", geteuid() == 0 ? "-m" : "-Urm", "sh", "-ec", prologue + script},
+             {.env = {{"DISK", scratch / "disk"}, {"SHIM", shim_path()}, {"PROGRAMS", program("")}},
+              .directory = scratch.path()});
+}
+
+// Some containers, and some systems' unprivileged users, may not mount anything.
+bool can_mount() {
+  const bool allowed = on_small_disk(Scratch(), "size=4k", "true").status == 0;
+  if (!allowed && std::getenv("CI") != nullptr) FAIL("cannot mount a tmpfs in a new namespace");
+  if (!allowed) WARN("not checked: cannot mount a tmpfs in a new namespace");
+  return allowed;
+}
+
+}  // namespace
+
+TEST_CASE("an awkward program behaves as it does alone, and is recorded") {
+  const std::vector<Hazard> hazards = read_hazards();
+  REQUIRE(hazards.size() > 50);
+  for (const Hazard& hazard : hazards) {
+    DYNAMIC_SECTION(hazard.name) {
+      check_hazard(hazard);
+    }
+  }
+}
+
+TEST_CASE("a plugin loaded in another's place is unwound by its own tables") {
+  const Recording recording({hazard_program("replaced_plugin")}, {.env = {{"LIBSTAT_STACKS", "all"}}});
+  std::map<std::string, double> bytes_by_module;
+  const Json sites = recording.json({"sites", "--by", "allocated"});
+  for (const Json& site : sites["sites"]) {
+    if (at(site, "stack.0.function") != "plugin_run") continue;
+    CHECK(at(site, "stack.1.function") == "use_plugin");
+    CHECK(at(site, "stack.2.function") == "main");
+    const std::filesystem::path module = at(site, "stack.0.module").get<std::string>();
+    bytes_by_module[module.stem()] += number(site, "allocated_bytes");
+  }
+  CHECK(bytes_by_module["replaced_plugin"] == 1e6);
+  CHECK(bytes_by_module["replaced_plugin_successor"] == 2e6);
+}
+
+TEST_CASE("a program started under a tight ulimit runs as it does alone") {
+  const std::string limit = GENERATE("-f 0", "-f 1", "-f 8", "-f 20", "-f 40", "-f 100", "-v 8000",
+                                     "-v 30000", "-d 3000", "-s 64", "-n 4");
+  const std::string stacks = GENERATE("auto", "all");
+  CAPTURE(limit, stacks);
+  const Scratch scratch;
+  const Outcome outcome = run({"sh", "-c", "ulimit " + limit + R"( && LD_PRELOAD=$0 exec "$1" many 20)",
+                               shim_path(), program("family")},
+                              {.env = {{"LIBSTAT_STACKS", stacks}}, .directory = scratch.path()});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.err.empty());
+  const Outcome read = statreport({"--json", scratch / "trace.bin"});
+  if (read.status != 2) {
+    const Json totals = Json::parse(read.out)["run"];
+    CHECK((at(totals, "heap.allocated_bytes") == 60'000 || !totals["notes"].empty()));
+  }
+}
+
+TEST_CASE("a full or read-only disk leaves the program alone") {
+  if (!can_mount()) return;
+  const std::string preparation =
+      GENERATE("head -c 1M /dev/zero >$DISK/filler 2>/dev/null || true", "mount -o remount,ro $DISK");
+  const Outcome outcome =
+      on_small_disk(Scratch(), "size=64k", preparation + "\nrecorded $PROGRAMS/heap_calls mixed");
+  CAPTURE(preparation, outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK(outcome.err.empty());
+  CHECK(outcome.out == output_of({program("heap_calls"), "mixed"}));
+}
+
+TEST_CASE("a disk that fills up leaves the program alone, and the report says what was lost") {
+  if (!can_mount()) return;
+  const std::string size = GENERATE("4k", "16k", "32k", "100k");
+  const auto [command, bytes] = GENERATE(
+      table<std::string, double>({{"family many 100", 300e3}, {"heap_threads brief 3 500", 1500e3}}));
+  const Scratch scratch;
+  const Outcome outcome =
+      on_small_disk(scratch, "size=" + size, "recorded $PROGRAMS/" + command + "\ncp $DISK/* .");
+  CAPTURE(size, command, outcome.err);
+  REQUIRE(outcome.status == 0);
+  CHECK(outcome.err.empty());
+  const Outcome read = statreport({"--json", scratch / "trace.bin"});
+  if (size == "4k" && read.status == 2) return;
+  const Json totals = Json::parse(read.out)["run"];
+  CHECK((!totals["notes"].empty() || number(totals, "heap.allocated_bytes") >= bytes));
+}
+
+}  // namespace libstat::test

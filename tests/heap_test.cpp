@@ -1,0 +1,272 @@
+// Heap figures against the ledgers that the programs keep themselves, on every allocator.
+#include <csignal>
+
+#include "tests/support/test.h"
+
+namespace libstat::test {
+namespace {
+
+const std::map<std::string, std::string> kAllocatorLibraries = {{"mimalloc", "libmimalloc.so.2"},
+                                                                {"jemalloc", "libjemalloc.so.2"},
+                                                                {"tcmalloc", "libtcmalloc_minimal.so.4"}};
+
+Options on_allocator(const std::string& name, const std::string& stacks = "auto") {
+  const std::string library = name == "glibc" ? "" : ":" + kAllocatorLibraries.at(name);
+  return {.env = {{"LD_PRELOAD", shim_path() + library}, {"LIBSTAT_STACKS", stacks}}};
+}
+
+// What a run has over a baseline, which holds what the runtime libraries allocate for themselves.
+struct HeapDifference {
+  Json report;
+  Json baseline;
+
+  double operator[](const std::string& key) const {
+    const std::string base_key = key == "max_live_bytes" ? "end_live_bytes" : key;
+    return number(report, "run.heap." + key) - number(baseline, "run.heap." + base_key);
+  }
+};
+
+// A scenario that the program does not know makes no calls.
+void check_against_ledger(const Arguments& command, const std::string& scenario,
+                          const Options& options = {}) {
+  const Recording recording(command + Arguments{scenario}, options);
+  INFO(command.back() << " " << scenario << ": " << recording.outcome.out << recording.outcome.err);
+  REQUIRE(recording.outcome.status == 0);
+  const Json ledger = Json::parse(recording.outcome.out);
+  REQUIRE(ledger["allocation_count"] > 0);
+  const HeapDifference added{recording.json(), record(command + Arguments{"nothing"}, options)};
+
+  for (const char* key :
+       {"allocated_bytes", "allocation_count", "free_count", "copied_bytes", "end_live_bytes"}) {
+    INFO(key);
+    CHECK(added[key] == number(ledger, key));
+  }
+  if (number(added.report, "run.heap.max_live_bytes") > number(added.baseline, "run.heap.max_live_bytes"))
+    CHECK(added["max_live_bytes"] == number(ledger, "max_live_bytes"));
+  else
+    CHECK(added["max_live_bytes"] >= number(ledger, "max_live_bytes"));
+  CHECK(added["small.call_count"] + added["large.call_count"] == number(ledger, "call_count"));
+  CHECK(number(added.report, "run.heap.max_live_error_bytes") == 0);
+  CHECK(number(added.report, "run.heap.max_slop_bytes") >= number(ledger, "slop_at_peak_bytes"));
+  CHECK(added["max_slop_bytes"] <= number(ledger, "highest_slop_bytes"));
+  CHECK_FALSE(has_note(added.report["run"], "heap_not_observed"));
+}
+
+void check_true_or_noted(const Json& report, double least_bytes) {
+  INFO(at(report, "run.heap.allocated_bytes"));
+  CHECK((has_note(report["run"], "heap_not_observed") ||
+         number(report, "run.heap.allocated_bytes") >= least_bytes));
+}
+
+}  // namespace
+
+TEST_CASE("a program that never allocates shows none of the shim's own memory") {
+  const std::string stacks = GENERATE("auto", "all", "off", "4096");
+  CAPTURE(stacks);
+  const Json report = record({program("heap_calls"), "nothing"}, on_allocator("glibc", stacks));
+  for (const char* key : {"allocated_bytes", "allocation_count", "free_count", "max_live_bytes"})
+    CHECK(number(at(report, "run.heap"), key) == 0);
+}
+
+TEST_CASE("every C entry point is counted to the byte") {
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
+  CAPTURE(allocator);
+  for (const std::string entry : {"malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
+                                  "aligned_alloc", "memalign", "valloc", "pvalloc", "strndup"}) {
+    if (entry == "pvalloc" && allocator == "jemalloc") continue;  // which has none
+    check_against_ledger({program("heap_calls")}, entry, on_allocator(allocator));
+  }
+}
+
+TEST_CASE("resizes, failures, spikes and slop are counted to the byte") {
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
+  CAPTURE(allocator);
+  for (const char* scenario : {"resizes", "growth", "failures", "spike", "small_spikes", "slop", "mixed"})
+    check_against_ledger({program("heap_calls")}, scenario, on_allocator(allocator));
+}
+
+TEST_CASE("sizes and totals past 32 bits are exact") {
+  check_against_ledger({program("heap_calls")}, "over_four_gibibytes");
+}
+
+TEST_CASE("taking stacks changes no count") {
+  const std::string stacks = GENERATE("all", "off", "4096");
+  const std::string allocator = GENERATE("glibc", "mimalloc");
+  CAPTURE(stacks, allocator);
+  for (const char* scenario : {"mixed", "failures", "slop"})
+    check_against_ledger({program("heap_calls")}, scenario, on_allocator(allocator, stacks));
+  check_against_ledger({program("new_calls")}, "aligned_array", on_allocator(allocator, stacks));
+}
+
+TEST_CASE("glibc's tunables change no count") {
+  const std::string tunable = GENERATE("tcache_count=0", "mmap_threshold=64", "mmap_max=0", "perturb=85");
+  CAPTURE(tunable);
+  check_against_ledger({program("heap_calls")}, "mixed",
+                       {.env = {{"GLIBC_TUNABLES", "glibc.malloc." + tunable}}});
+}
+
+TEST_CASE("a program at a fixed address is not taken for one with its own malloc") {
+  check_against_ledger({program("heap_calls_fixed_address")}, "mixed");
+}
+
+TEST_CASE("SIGKILL loses no count") {
+  const std::string scenario = GENERATE("malloc", "spike", "small_spikes", "mixed");
+  const Recording recording({program("heap_calls"), scenario, "kill"});
+  REQUIRE(recording.outcome.status == 128 + SIGKILL);
+  const Json ledger = Json::parse(recording.outcome.out);
+  const Json heap = at(recording.json(), "run.heap");
+  for (const char* key : {"allocated_bytes", "allocation_count", "free_count", "copied_bytes",
+                          "end_live_bytes", "max_live_bytes"}) {
+    CAPTURE(scenario, key);
+    CHECK(heap[key] == ledger[key]);
+  }
+}
+
+TEST_CASE("large blocks have their own calls and peak") {
+  const Json heap = at(record({program("heap_calls"), "spike"}), "run.heap");
+  CHECK(number(heap, "small.call_count") == 200'000);
+  CHECK(number(heap, "large.call_count") == 2);
+  CHECK(number(heap, "large.max_live_bytes") == 50'000'000);
+}
+
+TEST_CASE("every form of operator new and delete counts once, with the size that was asked for") {
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
+  CAPTURE(allocator);
+  for (const char* scenario : {"single", "array", "aligned_single", "aligned_array"})
+    check_against_ledger({program("new_calls")}, scenario, on_allocator(allocator));
+  check_against_ledger({program("new_calls_bound_now")}, "aligned_array", on_allocator(allocator));
+}
+
+TEST_CASE("operator new counts once in a C++ plugin of a C program") {
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc");
+  CAPTURE(allocator);
+  const Arguments host = {program("plugin_host"), "local", program("new_calls.so")};
+  const Recording recording(host + Arguments{"array"}, on_allocator(allocator));
+  const Json ledger = Json::parse(recording.outcome.out);
+  const HeapDifference added{recording.json(), record(host + Arguments{"nothing"}, on_allocator(allocator))};
+  CHECK(added["allocation_count"] == number(ledger, "allocation_count"));
+  CHECK(added["free_count"] == number(ledger, "free_count"));
+  // A C++ runtime that arrives late asks malloc for 1 byte in place of none.
+  CHECK(added["allocated_bytes"] == Approx(number(ledger, "allocated_bytes")).epsilon(0).margin(8));
+}
+
+TEST_CASE("a linked allocator's own interface is counted to the byte") {
+  for (const char* scenario : {"calls", "in_place"})
+    check_against_ledger({program("jemalloc_calls")}, scenario);
+  for (const char* scenario : {"calls", "aligned", "resizes", "heaps"})
+    check_against_ledger({program("mimalloc_calls")}, scenario);
+  check_against_ledger({program("tcmalloc_calls")}, "calls");
+}
+
+TEST_CASE("blocks that go with their mimalloc heap are not reported live without a note") {
+  const HeapDifference added{record({program("mimalloc_calls"), "destroyed_heap"}),
+                             record({program("mimalloc_calls"), "nothing"})};
+  CHECK((added["end_live_bytes"] == 0 || has_note(added.report["run"], "heap_not_observed")));
+}
+
+TEST_CASE("the allocator is named") {
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
+  const Json report = record({program("heap_calls"), "malloc"}, on_allocator(allocator));
+  CHECK(contains(at(report, "processes.0.allocator").get<std::string>(), allocator));
+}
+
+TEST_CASE("an allocator preloaded ahead of the shim gives no false zero") {
+  for (const auto& [name, library] : kAllocatorLibraries) {
+    for (const Arguments& command :
+         {Arguments{program("heap_calls"), "malloc"}, {program("new_calls"), "array"}}) {
+      CAPTURE(name, command);
+      const Recording recording(command, {.env = {{"LD_PRELOAD", library + ":" + shim_path()}}});
+      REQUIRE(recording.outcome.status == 0);
+      check_true_or_noted(recording.json(), number(Json::parse(recording.outcome.out), "allocated_bytes"));
+    }
+  }
+}
+
+TEST_CASE("a plugin that binds past the shim gives no false zero") {
+  const std::string binding = GENERATE("deepbind", "namespace");
+  CAPTURE(binding);
+  const Recording recording({program("plugin_host"), binding, program("new_calls.so"), "array"});
+  REQUIRE(recording.outcome.status == 0);
+  check_true_or_noted(recording.json(), number(Json::parse(recording.outcome.out), "allocated_bytes"));
+}
+
+TEST_CASE(
+    "with four threads that free each other's blocks, totals are exact and the peak is within its bound") {
+  const auto [scenario, peak_bytes] =
+      GENERATE(table<std::string, double>({{"together", 40e6}, {"in_turn", 10e6}, {"freed_at_exit", 40e6}}));
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc");
+  CAPTURE(scenario, allocator);
+  const HeapDifference added{record({program("heap_threads"), scenario, "10000"}, on_allocator(allocator)),
+                             record({program("heap_threads"), scenario, "0"}, on_allocator(allocator))};
+  CHECK(added["allocated_bytes"] == 40e6);
+  CHECK(added["allocation_count"] == 40'000);
+  CHECK(added["free_count"] == 40'000);
+  CHECK(added["end_live_bytes"] == 0);
+  const double error_bytes = number(added.report, "run.heap.max_live_error_bytes");
+  CHECK(error_bytes < 400'000);
+  CHECK(std::abs(added["max_live_bytes"] - peak_bytes) <= error_bytes);
+  CHECK(number(added.report, "run.tasks.count") == 5);
+  CHECK(number(added.report, "run.tasks.peak_count") == 5);
+  const Json& threads = at(added.report, "processes.0.threads");
+  CHECK(std::count_if(threads.begin(), threads.end(),
+                      [](const Json& thread) { return at(thread, "heap.allocated_bytes") == 10e6; }) == 4);
+}
+
+TEST_CASE("an address that comes back on another thread is not confused with its last use") {
+  const std::string stacks = GENERATE("auto", "all");
+  Options options = on_allocator("glibc", stacks);
+  options.env["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1";
+  const HeapDifference added{record({program("heap_threads"), "racing", "50000"}, options),
+                             record({program("heap_threads"), "racing", "0"}, options)};
+  CHECK(added["allocated_bytes"] == 200e6);
+  CHECK(added["free_count"] == 200'000);
+  CHECK(added["end_live_bytes"] == 0);
+}
+
+namespace {
+
+void check_short_threads(int thread_count) {
+  const std::string count = std::to_string(thread_count);
+  const Recording recording({program("heap_threads"), "brief", "3", count});
+  const HeapDifference added{recording.json(), record({program("heap_threads"), "brief", "0", "1"})};
+  CHECK(added["allocated_bytes"] == 3000.0 * thread_count);
+  CHECK(added["free_count"] == 3 * thread_count);
+  CHECK(number(added.report, "run.tasks.count") == thread_count + 1);
+  CHECK(number(added.report, "run.tasks.peak_count") == 2);
+  CHECK(std::filesystem::file_size(recording.trace) < 4'000'000);
+}
+
+}  // namespace
+
+TEST_CASE("5,000 short threads give exact totals") {
+  check_short_threads(5000);
+}
+
+TEST_CASE("100,000 short threads give exact totals", "[heavy]") {
+  check_short_threads(100'000);
+}
+
+TEST_CASE("300 million allocations make a trace under 1 MB", "[heavy]") {
+  const Recording recording({program("allocation_loop"), "300000000"});
+  CHECK(number(recording.json(), "run.heap.allocation_count") == 300e6);
+  CHECK(std::filesystem::file_size(recording.trace) < 1'000'000);
+}
+
+TEST_CASE("each part of RSS is found within a tenth") {
+  const std::string ending = GENERATE("keep", "release", "resize");
+  const Json memory = at(record({program("resident_parts"), ending}), "run.memory");
+  CAPTURE(ending, memory);
+  CHECK(number(memory, "breakdown.live_bytes") == Approx(20e6).epsilon(0.1));
+  CHECK(number(memory, "breakdown.retained_bytes") == Approx(60e6).epsilon(0.1));
+  CHECK(number(memory, "breakdown.mapped_bytes") == Approx(32e6).epsilon(0.1));
+  CHECK(number(memory, "untouched_bytes") == Approx(500e6).epsilon(0.1));
+  const double rss_bytes = number(memory, "breakdown.rss_bytes");
+  CHECK(std::abs(number(memory, "breakdown.other_bytes")) < 0.05 * rss_bytes);
+  CHECK(rss_bytes == Approx(number(memory, "max_rss_bytes")).epsilon(0.05));
+  double sum_bytes = 0;
+  for (const std::string part : {"live", "slop", "retained", "mapped", "file", "profiler", "other"})
+    sum_bytes += number(memory, "breakdown." + part + "_bytes");
+  CHECK(sum_bytes == rss_bytes);
+}
+
+}  // namespace libstat::test

@@ -1,0 +1,38 @@
+// build: -ljemalloc
+// Usage: jemalloc_calls SCENARIO
+// Calls jemalloc's own interface, also mixed with the standard one, and prints its ledger.
+#include "tests/programs/ledger.h"
+
+#include <jemalloc/jemalloc.h>
+
+static void calls(size_t size) {
+  allocated(mallocx(size, 0), size);
+  dallocx(freeing(allocated(mallocx(size, MALLOCX_ZERO), size)), 0);
+  sdallocx(freeing(allocated(mallocx(size, MALLOCX_ALIGN(128)), size)), size, MALLOCX_ALIGN(128));
+  free(freeing(allocated(mallocx(size, MALLOCX_TCACHE_NONE), size)));
+  struct block block = allocated(malloc(size), size);
+  RESIZE(block, 3 * size, rallocx(block.address, 3 * size, 0));
+  REQUIRE(sallocx(block.address, 0) == nallocx(3 * size, 0));
+  dallocx(freeing(block), 0);
+}
+
+static void* grown_in_place(void* address, size_t size) {
+  return xallocx(address, size, 0, 0) >= size ? address : NULL;
+}
+
+static void in_place(size_t size) {
+  struct block block = allocated(mallocx(size, 0), size);
+  const size_t usable = sallocx(block.address, 0);
+  RESIZE(block, usable, grown_in_place(block.address, usable));
+  free(freeing(block));
+}
+
+int main(int argc, char** argv) {
+  REQUIRE(argc == 2);
+  for (size_t size = 1; size < 5000000; size = size * 3 + 2) {
+    if (is(argv[1], "calls")) calls(size);
+    if (is(argv[1], "in_place")) in_place(size);
+  }
+  print_ledger();
+  return 0;
+}
