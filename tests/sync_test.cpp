@@ -32,7 +32,8 @@ void check_planted_wait(const std::string& kind, const std::string& call, bool t
   const Json& sync = at(report, "run.sync");
   const Json& waiter = at(report, "processes.0.threads.1.sync." + kind);
   const int main_thread_count = has_try_form(kind) || kind == "barrier" ? 1 : 0;
-  const int waiter_count = times_out ? 0 : 1;
+  // A wait on a condition or a futex is complete when it runs out; a lock was then not acquired.
+  const int waiter_count = times_out && has_try_form(kind) ? 0 : 1;
 
   CHECK(number(waiter, "count") == waiter_count);
   CHECK(number(sync[kind], "count") == main_thread_count + waiter_count);
