@@ -39,6 +39,10 @@ void note_arena(Thread& thread, const void* address) {
     mappings::assign(arena, chunk::kArenaBytes, mappings::kAllocator);
 }
 
+bool samples_everything() {
+  return trace::process->stack_mode == format::StackMode::all;
+}
+
 // A site keeps its bytes at a peak only if that peak is published before they change.
 void publish_for_sites(Thread& thread, uint64_t now_ns) {
   if (has_unpublished_high(thread) || load(trace::process->running_thread_count) > 1)
@@ -134,7 +138,7 @@ void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_byt
 
 void uncount_sample(Thread& thread, const RetiredBlock& block) {
   if (block.sample.site == nullptr) return;
-  const Work work(thread);
+  const Work work(thread, samples_everything());
   publish_for_sites(thread, work.start_ns);
   if (const Holding holding(stacks_lock); holding) count_sampled_free(thread, block.sample);
 }
@@ -159,7 +163,7 @@ void* count_beyond_window(void* address, size_t bytes) {
 
 void* count_beat(void* address, size_t bytes, int64_t growth_bytes) {
   Thread& thread = *local.thread;
-  Work work(thread);
+  Work work(thread, samples_everything());
   const sampler::Beat beat = sampler::next_beat(thread, std::bit_width(bytes), work.start_ns);
   // The hot path has counted the slop already, but the block is not yet in the balance.
   if (beat.weight != 0) sample_block(work, address, beat.weight);

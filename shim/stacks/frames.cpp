@@ -109,7 +109,10 @@ uint32_t capture_stack() {
   const uint64_t epoch = code_epoch();
   const uintptr_t base = address_of(__builtin_frame_address(0));
   if (const uint32_t recent = recent_stacks::find(base, epoch); recent != 0) return recent;
-  const auto [addresses, slots] = unwind(epoch);
+  // Now and then GCC's unwinder stands in for libunwind, so that the commonest stacks become recent ones.
+  constexpr uint64_t kUnwindsPerLesson = 251;
+  static uint64_t unwind_count;
+  const auto [addresses, slots] = unwind(epoch, ++unwind_count % kUnwindsPerLesson == 0);
   if (epoch % 2 != 0) return intern(addresses, epoch);
 
   uint64_t hash = epoch;

@@ -8,8 +8,8 @@
 namespace libstat::recent_stacks {
 namespace {
 
-constexpr size_t kStackCount = 32;
-constexpr size_t kMaxSlots = 40;
+constexpr size_t kStackCount = 64;
+constexpr size_t kMaxSlots = 64;
 
 struct Stack {
   uint64_t code_epoch;

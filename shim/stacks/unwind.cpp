@@ -62,7 +62,7 @@ bool is_shim(void* address) {
 
 }  // namespace
 
-Unwound unwind(uint64_t code_epoch) {
+Unwound unwind(uint64_t code_epoch, bool wants_slots) {
   if (shim_end == 0) {
     dl_find_object shim;
     _dl_find_object(&shim_end, &shim);
@@ -72,7 +72,7 @@ Unwound unwind(uint64_t code_epoch) {
   const int saved_errno = errno;
   const uintptr_t here = address_of(__builtin_frame_address(0));
   const bool has_room = here < local.stack_high && here > local.stack_low + kRoomNeededBytes;
-  const bool cached = libunwind::is_ready(code_epoch);
+  const bool cached = !wants_slots && libunwind::is_ready(code_epoch);
   void (*const walk)() = cached ? walk_with_libunwind : walk_with_gcc;
   depth = slot_count = 0;
   // Switching stacks costs little beside GCC's unwinder, but more than all of libunwind's work.

@@ -22,6 +22,6 @@ struct Unwound {
 // The program's frames, innermost first; empty if there is no safe way to get them. One caller at a time,
 // and the result lasts until the next call. `code_epoch` must change whenever code has been unloaded, and be
 // odd while some may be going.
-Unwound unwind(uint64_t code_epoch);
+Unwound unwind(uint64_t code_epoch, bool wants_slots);
 
 }  // namespace libstat

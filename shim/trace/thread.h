@@ -59,7 +59,7 @@ struct alignas(64) Thread {
   uint32_t large_calls_per_timing;
   uint64_t large_timed_ns, large_coarse_ns;
 
-  uint64_t profiler_ns;
+  uint64_t profiler_ns, routine_work_count, last_work_ns;
 
   // process/threads
   Thread* next;
@@ -136,11 +136,17 @@ class InsideScope {
 // A piece of the shim's own work, whose time goes to the profiler.
 class Work : public InsideScope {
  public:
-  explicit Work(Thread& owner) : InsideScope(Inside::shim), thread(owner) {}
+  explicit Work(Thread& owner) : InsideScope(Inside::shim), thread(owner), start_ns(now_ns()) {}
+  // For work that comes with every allocation, where reading the clock each time would add a fifth.
+  // Only some of it is timed, and the rest makes do with an older time.
+  Work(Thread& owner, bool is_routine)
+      : InsideScope(Inside::shim), thread(owner), weight_(is_routine ? routine_weight(owner) : 1) {
+    start_ns = owner.last_work_ns = weight_ != 0 ? now_ns() : std::max(owner.last_work_ns, coarse_now_ns());
+  }
   Work(const Work&) = delete;
   Work& operator=(const Work&) = delete;
   ~Work() {
-    if (!nested()) thread.profiler_ns += elapsed_ns();
+    if (!nested() && weight_ != 0) thread.profiler_ns += weight_ == 1 ? elapsed_ns() : routine_ns();
   }
 
   // Anything longer was spent off the CPU, unless it was measured with the CPU clock and set aside.
@@ -149,8 +155,23 @@ class Work : public InsideScope {
   }
 
   Thread& thread;
-  const uint64_t start_ns = now_ns();
+  uint64_t start_ns = 0;
   uint64_t set_aside_ns = 0;
+
+ private:
+  // A prime, so as not to fall in step with the program.
+  static constexpr uint64_t kRoutineStride = 13;
+
+  [[nodiscard]] uint64_t routine_ns() const {
+    const uint64_t own_ns = elapsed_ns();
+    return (own_ns - std::min(own_ns, clocks.read_cost_ns)) * weight_;
+  }
+
+  static uint64_t routine_weight(Thread& owner) {
+    return ++owner.routine_work_count % kRoutineStride == 0 ? kRoutineStride : 0;
+  }
+
+  const uint64_t weight_ = 1;
 };
 
 }  // namespace libstat
