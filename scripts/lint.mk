@@ -31,7 +31,7 @@ lint-format:
 	@clang-format --dry-run --Werror $(FORMATTED)
 
 lint-scripts:
-	shellcheck .ci/run $(shell find scripts tests -name '*.sh' -o -name '*.bash')
+	shellcheck -x .ci/run $(shell find scripts tests -name '*.sh' -o -name '*.bash')
 	mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard scripts/bench/*.py)
 
 format: ## Format the C and C++ sources

@@ -1,0 +1,31 @@
+PREFIX ?= /usr/local
+# Only root can refresh the loader's cache, and a staged tree is not in it.
+LDCONFIG ?= $(if $(DESTDIR)$(filter-out 0,$(shell id -u)),true,/sbin/ldconfig)
+
+INSTALLED := bin/statreport lib/libstat.so share/man/man1/statreport.1 \
+  share/bash-completion/completions/statreport
+destination = '$(DESTDIR)$(PREFIX)/$(1)'
+
+# install(1) replaces a file and never writes into it, so programs that have the old shim mapped run on.
+install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
+	install -D -m 755 $(BUILD)/statreport $(call destination,bin/statreport)
+	install -D -m 644 $(BUILD)/libstat.so $(call destination,lib/libstat.so)
+	page=$$(scripts/packaging/man-page.sh $(BUILD)/statreport) && printf '%s\n' "$$page" | \
+	  install -D -m 644 /dev/stdin $(call destination,share/man/man1/statreport.1)
+	install -D -m 644 scripts/packaging/completion.bash $(call destination,share/bash-completion/completions/statreport)
+	install -D -m 644 docs/statreport.schema.json $(call destination,share/libstat/statreport.schema.json)
+	install -D -m 644 README.md $(call destination,share/doc/libstat/README.md)
+	install -D -m 644 -t $(call destination,share/doc/libstat/docs) $(wildcard docs/*.*)
+	$(LDCONFIG)
+
+uninstall: ## Undo an install with the same PREFIX and DESTDIR
+	rm -f $(foreach file,$(INSTALLED),$(call destination,$(file)))
+	rm -rf $(call destination,share/libstat) $(call destination,share/doc/libstat)
+	$(LDCONFIG)
+
+deb: all ## Build a Debian package in build/
+	rm -rf $(BUILD)/deb
+	$(MAKE) --silent --old-file=all install DESTDIR=$(BUILD)/deb/root PREFIX=/usr
+	scripts/packaging/build-deb.sh $(BUILD)/deb $(BUILD)
+
+.PHONY: install uninstall deb

@@ -1,0 +1,112 @@
+// Installing, packaging, the manual page and completion. Nothing here changes the machine's own files.
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "tests/support/test.h"
+
+namespace libstat::test {
+namespace {
+
+// Installs what is built, whatever flags it was built with.
+Arguments make_command() {
+  return {"env",
+          "MAKEFLAGS=",
+          "make",
+          "--silent",
+          "--old-file=all",
+          "-C",
+          source_path(""),
+          "BUILD=" + build_path(".")};
+}
+
+Arguments as_ordinary_user() {
+  return geteuid() == 0 ? Arguments{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
+                        : Arguments{};
+}
+
+std::set<std::string> completions(const Arguments& words) {
+  const std::string script = R"(source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+      _statreport "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; printf '%s\n' "${COMPREPLY[@]}")";
+  const Arguments lines = lines_of(output_of(
+      Arguments{"bash", "-c", script, source_path("scripts/packaging/completion.bash"), statreport_path()} +
+      words));
+  return {lines.begin(), lines.end()};
+}
+
+}  // namespace
+
+TEST_CASE("an installed tree can be moved, and works for an ordinary user outside the checkout") {
+  const Scratch scratch;
+  std::filesystem::permissions(scratch.path(), std::filesystem::perms::all);
+  output_of(make_command() + Arguments{"install", "DESTDIR=" + scratch / "a stage", "PREFIX=/opt/libstat"});
+  std::filesystem::rename(scratch / "a stage/opt/libstat", scratch / "moved");
+
+  const Outcome outcome = run(
+      as_ordinary_user() + Arguments{scratch / "moved/bin/statreport", "run", "--", "cat", "/proc/self/maps"},
+      {.directory = scratch.path()});
+  CHECK(outcome.status == 0);
+  CHECK(contains(outcome.out, scratch / "moved/lib/libstat.so"));
+  CHECK(contains(outcome.err, "bytes allocated in the heap"));
+  CHECK(Json::parse(read_file(scratch / "moved/share/libstat/statreport.schema.json")).contains("$schema"));
+}
+
+TEST_CASE("uninstall removes what install added, and nothing else") {
+  const Scratch stage;
+  std::filesystem::create_directories(stage / "usr/local/bin");
+  write_file(stage / "usr/local/bin/other", "");
+  output_of(make_command() + Arguments{"install", "DESTDIR=" + stage.path()});
+  CHECK(std::filesystem::exists(stage / "usr/local/lib/libstat.so"));
+  output_of(make_command() + Arguments{"uninstall", "DESTDIR=" + stage.path()});
+  CHECK(output_of({"find", stage.path(), "!", "-type", "d"}) == stage / "usr/local/bin/other\n");
+}
+
+TEST_CASE("completion offers commands, their options, and an option's choices") {
+  CHECK(completions({"si"}) == std::set<std::string>{"sites", "sizes"});
+  CHECK(completions({"--js"}) == std::set<std::string>{"--json"});
+  CHECK(completions({"run", "--no-c"}) == std::set<std::string>{"--no-children"});
+  CHECK(completions({"export", "--format", "p"}) == std::set<std::string>{"perfetto", "pprof"});
+  CHECK(completions({"run", "--", "bas"}).contains("bash"));
+}
+
+TEST_CASE("the manual page renders without a warning, and has every command", "[heavy]") {
+  const std::string source = output_of({source_path("scripts/packaging/man-page.sh"), statreport_path()});
+  const Outcome page = run({"man", "--warnings", "-l", "-"}, {.env = {{"MANWIDTH", "200"}}, .input = source});
+  CHECK(page.err.empty());
+  for (const std::string& command : completions({""}))
+    CHECK(contains(page.out, "   statreport " + command + "\n"));
+  CHECK(contains(page.out, "--no-children"));
+}
+
+TEST_CASE("after a default install, and from the package, the bare library name works until removal",
+          "[heavy]") {
+  if (geteuid() != 0) {
+    WARN("not checked: only root can install, even onto an overlay");
+    return;
+  }
+  const auto [install, remove] = GENERATE(table<std::string, std::string>(
+      {{R"("$@" install)", R"("$@" uninstall)"},
+       {R"("$@" deb && dpkg -i "$BUILT"/libstat_*.deb && rm "$BUILT"/libstat_*.deb)",
+        "dpkg --purge libstat"}}));
+  // The overlays take every change, and go with the namespace.
+  const std::string script = R"(
+      mount -t tmpfs tmpfs "$PWD" && cd "$PWD"
+      for tree in usr etc var; do
+        mkdir $tree $tree.work
+        mount -t overlay -o lowerdir=/$tree,upperdir=$tree,workdir=$tree.work overlay /$tree
+      done
+      { )" + install + R"(; } >&2
+      $AS_USER sh -ec 'LD_PRELOAD=libstat.so ls >/dev/null; statreport trace.bin; statreport run -- true'
+      )" + remove + R"( >&2
+      ! command -v statreport && ! /sbin/ldconfig -p | grep libstat.so)";
+  const Scratch scratch;
+  const Outcome outcome = run(Arguments{"unshare", "-m", "sh", "-ec", script, "sh"} + make_command(),
+                              {.env = {{"BUILT", build_path(".")},
+                                       {"AS_USER", fmt::format("{}", fmt::join(as_ordinary_user(), " "))},
+                                       {"PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"}},
+                               .directory = scratch.path()});
+  INFO(outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK(contains(outcome.out, "bytes allocated in the heap"));
+}
+
+}  // namespace libstat::test
