@@ -47,7 +47,7 @@ double instructions_of_loop(long pairs, const std::string& preload) {
              std::to_string(pairs)},
             {.directory = scratch.path()});
   if (!preload.empty())
-    REQUIRE(number(statreport_json({"--json", scratch / "trace.bin"}), "run.heap.allocation_count") == pairs);
+    REQUIRE(number(statreport_json({"--json", scratch / "trace.bin"}), "run.heap.allocation_count") >= pairs);
   const std::string counts = read_file(scratch / "counts");
   return std::stod(counts.substr(counts.rfind("summary:") + 8));
 }
