@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "reporter/error.h"
+#include "reporter/text/strings.h"
 #include "shim/format/file.h"
 
 namespace libstat {
@@ -72,6 +73,10 @@ void write_stdout(std::string_view text) {
 
 void write_stderr(std::string_view text) {
   write_stream(stderr, "standard error", text);
+}
+
+void remark(const std::string& message) {
+  std::fprintf(stderr, "statreport: %s\n", printable(message).c_str());
 }
 
 }  // namespace libstat

@@ -26,4 +26,7 @@ void write_file(const std::string& path, std::string_view contents);
 void write_stdout(std::string_view text);
 void write_stderr(std::string_view text);
 
+// One line on stderr, if that can be written.
+void remark(const std::string& message);
+
 }  // namespace libstat

@@ -1,39 +1,15 @@
-#include <unistd.h>
-
-#include <cstdio>
 #include <memory>
 
 #include "reporter/commands/command_line.h"
+#include "reporter/commands/report_commands.h"
 #include "reporter/commands/sites.h"
 #include "reporter/commands/symbol_options.h"
 #include "reporter/commands/tables.h"
 #include "reporter/files.h"
-#include "reporter/render/json.h"
-#include "reporter/render/summary.h"
-#include "reporter/text/strings.h"
 #include "reporter/version.h"
 
 namespace libstat {
 namespace {
-
-constexpr int kBadUsageOrInput = 2;
-
-void add_summary(CommandLine& line) {
-  struct Options {
-    std::string trace;
-    Selection selection;
-    bool json = false;
-  };
-  const auto options = std::make_shared<Options>();
-  line.app.add_option("TRACE", options->trace, "The trace to summarise");
-  line.app.add_flag("--json", options->json, "Every figure, as JSON");
-  add_selection_options(line.app, options->selection);
-  line.action = [options] {
-    const Run run = load_run(options->trace, options->selection);
-    write_stdout(options->json ? render_json(run) : render_summary(run, Terminal::of(STDOUT_FILENO)));
-    return 0;
-  };
-}
 
 void add_table_command(CommandLine& line, TableKind kind, const std::string& name,
                        const std::string& description, const std::string& example) {
@@ -68,8 +44,7 @@ void add_table_commands(CommandLine& line) {
   add_table_command(line, timeline, "timeline", "The heap and RSS over time", "--json");
 }
 
-int run_command_line(int argc, char** argv) {
-  CommandLine line;
+int run_command_line(CommandLine& line) {
   line.app.name("statreport");
   line.app.description("Explains a trace that libstat.so recorded: memory, threads and time.");
   line.app.set_version_flag("--version", std::string("statreport ") + kVersion);
@@ -80,20 +55,15 @@ int run_command_line(int argc, char** argv) {
       "  LD_PRELOAD=libstat.so ./prog      Record it into trace.bin\n"
       "  statreport trace.bin              Summarise a trace, finished or not\n"
       "  statreport sites --help           Describe a command");
-  add_summary(line);
+  add_report_commands(line);
   add_table_commands(line);
   add_site_commands(line);
   try {
-    line.app.parse(argc, argv);
+    line.app.parse(static_cast<int>(line.words.size()), line.words.data());
   } catch (const CLI::Success& help_or_version) {
     return line.app.exit(help_or_version);
   }
   return line.action();
-}
-
-int fail(const std::string& message) {
-  std::fprintf(stderr, "statreport: %s\n", printable(message).c_str());
-  return kBadUsageOrInput;
 }
 
 }  // namespace
@@ -104,11 +74,14 @@ int fail(const std::string& message) {
 extern "C" const char libstat_do_not_record = 1;
 
 int main(int argc, char** argv) {
+  int failure_status = 2;
   try {
-    return libstat::run_command_line(argc, argv);
+    libstat::CommandLine line{{argv, static_cast<size_t>(argc)}, failure_status};
+    return libstat::run_command_line(line);
   } catch (const CLI::ParseError& error) {
-    return libstat::fail(std::string(error.what()) + "; see --help");
+    libstat::remark(std::string(error.what()) + "; see --help");
   } catch (const std::exception& error) {
-    return libstat::fail(error.what());
+    libstat::remark(error.what());
   }
+  return failure_status;
 }

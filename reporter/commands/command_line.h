@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -15,8 +16,10 @@ namespace libstat {
 using Action = std::function<int()>;
 
 struct CommandLine {
-  CLI::App app;
-  Action action;  // of `statreport TRACE`, until parsing meets a command
+  std::span<char*> words;
+  int& failure_status;  // what an error exits with
+  CLI::App app{};
+  Action action{};  // of `statreport TRACE`, until parsing meets a command
 
   // `examples` is indented lines, for the end of --help.
   CLI::App& add(const std::string& name, const std::string& description, const std::string& examples,

@@ -2,16 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "reporter/model/run.h"
-
-namespace CLI {
-class App;
-}
 
 namespace libstat {
 
@@ -27,14 +22,14 @@ struct ReportOptions {
   std::string report_path;  // empty: the command's own stream
 };
 
-// Declares --json, -s, -S, -t, -j, -x, --nofib, their modifiers, and --report.
-void add_report_options(CLI::App& app, ReportOptions& options);
+// Throws Error if the options contradict each other, or if the report would replace one of `inputs`.
+void check_report_options(const ReportOptions& options, const std::vector<std::string>& inputs);
 
-// Throws Error if the options contradict each other.
-void check_report_options(const ReportOptions& options);
+// Writes the report of one or more runs to --report's file, or else to `stream`, which is STDOUT_FILENO or
+// STDERR_FILENO. Throws Error, having written nothing, if the format needs a figure that was not observed.
+void write_report(const ReportOptions& options, const std::vector<Run>& runs, int stream);
 
-// Writes the report of one or more runs to --report's file, or else to `stream`. Remarks go to stderr.
-// Throws Error, having written nothing, if the format needs a figure that was not observed.
-void write_report(const ReportOptions& options, const std::vector<Run>& runs, std::FILE* stream);
+// Whether `fd` is open on the file that the report goes to.
+bool is_report_file(const ReportOptions& options, int fd);
 
 }  // namespace libstat

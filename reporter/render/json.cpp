@@ -8,14 +8,6 @@
 namespace libstat {
 namespace {
 
-bool is_thread_figure(const FigureInfo& figure) {
-  using enum Figure;
-  constexpr Figure kCounts[] = {allocated_bytes, allocation_count, freed_bytes,      free_count,
-                                copied_bytes,    page_faults,      context_switches, cpu_migrations};
-  return (figure.key.starts_with("sync.") && figure.unit != Unit::ratio) ||
-         std::find(std::begin(kCounts), std::end(kCounts), figure.figure) != std::end(kCounts);
-}
-
 Json& place_of(std::string_view key, Json& object) {
   const size_t dot = key.find('.');
   Json& member = object[std::string(key.substr(0, dot))];
@@ -71,7 +63,6 @@ void append_with_items(std::string& text, const std::string& object, const Items
 }
 
 Json identity_json(const Process& process) {
-  constexpr const char* kEndKinds[] = {"exited", "signalled", "replaced", "running", "unknown"};
   return {{"id", process.id},
           {"parent_id", or_null(process.parent_id)},
           {"replaces_id", or_null(process.replaces_id)},
@@ -83,7 +74,7 @@ Json identity_json(const Process& process) {
           {"start_seconds", process.start_seconds},
           {"last_seen_seconds", process.last_seen_seconds},
           {"end",
-           {{"kind", kEndKinds[static_cast<size_t>(process.end.kind)]},
+           {{"kind", kEndKindNames[static_cast<size_t>(process.end.kind)]},
             {"status", or_null(process.end.status)},
             {"signal", or_null(process.end.signal)}}}};
 }
@@ -150,6 +141,14 @@ class ProcessWriter {
 };
 
 }  // namespace
+
+bool is_thread_figure(const FigureInfo& figure) {
+  using enum Figure;
+  constexpr Figure kCounts[] = {allocated_bytes, allocation_count, freed_bytes,      free_count,
+                                copied_bytes,    page_faults,      context_switches, cpu_migrations};
+  return (figure.key.starts_with("sync.") && figure.unit != Unit::ratio) ||
+         std::find(std::begin(kCounts), std::end(kCounts), figure.figure) != std::end(kCounts);
+}
 
 Json figure_json(Unit unit, const std::optional<Number>& value) {
   if (!value) return nullptr;

@@ -12,6 +12,12 @@ using Json = nlohmann::ordered_json;
 
 inline constexpr int kJsonSchema = 1;
 
+// In the order of EndKind.
+inline constexpr std::array kEndKindNames = {"exited", "signalled", "replaced", "running", "unknown"};
+
+// Whether a thread's JSON has the figure.
+bool is_thread_figure(const FigureInfo& figure);
+
 // `J` only delays the need for Json's definition.
 template <class T, class J = Json>
 J or_null(const std::optional<T>& value) {

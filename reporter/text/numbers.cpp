@@ -20,6 +20,11 @@ std::string with_commas(std::optional<Number> value) {
   return *value < 0 && whole > 0 ? '-' + text : text;
 }
 
+std::string fixed_text(Number value, int decimals) {
+  // fmt 9 ignores the precision of a small long double.
+  return fmt::format("{:.{}f}", static_cast<double>(value), decimals);
+}
+
 std::string bytes_text(std::optional<Number> bytes) {
   if (!bytes) return kNotObserved;
   auto scaled = static_cast<double>(*bytes);

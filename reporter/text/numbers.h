@@ -9,6 +9,7 @@
 namespace libstat {
 
 std::string with_commas(std::optional<Number> value);                       // 1,204,311
+std::string fixed_text(Number value, int decimals = 0);                     // 1204311.50
 std::string bytes_text(std::optional<Number> bytes);                        // 512 B, 104.6 MiB
 std::string seconds_text(std::optional<Number> seconds, int decimals = 3);  // 0.210s
 std::string duration_text(std::optional<Number> seconds);                   // 87ns, 145us, 2.1ms, 1.50s

@@ -7,21 +7,15 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "reporter/environment.h"
+
 namespace libstat {
-namespace {
-
-std::string_view environment_value(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-}  // namespace
 
 Terminal Terminal::of(int fd) {
   Terminal terminal;
   terminal.colour =
       isatty(fd) != 0 && environment_value("NO_COLOR").empty() && environment_value("TERM") != "dumb";
-  long columns = std::strtol(std::string(environment_value("COLUMNS")).c_str(), nullptr, 10);
+  long columns = std::strtol(environment_value("COLUMNS").c_str(), nullptr, 10);
   if (winsize size{}; columns <= 0 && ioctl(fd, TIOCGWINSZ, &size) == 0) columns = size.ws_col;
   if (columns > 0) terminal.width = static_cast<size_t>(std::clamp(columns, 20L, 10'000L));
   return terminal;

@@ -1,0 +1,141 @@
+#include "reporter/launch/allocator.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <gnu/lib-names.h>
+#include <sys/auxv.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <sstream>
+
+#include "reporter/files.h"
+#include "reporter/launch/capture.h"
+#include "reporter/launch/preload.h"
+#include "reporter/text/strings.h"
+
+namespace libstat {
+namespace {
+
+struct Family {
+  std::string_view name;
+  std::string_view file_prefix;
+  std::string_view package;
+  std::array<std::string_view, 3> sonames;
+};
+
+constexpr Family kFamilies[] = {
+    {"glibc", "libc.so", "libc6", {LIBC_SO}},
+    {"mimalloc",
+     "libmimalloc",
+     "libmimalloc-dev",
+     {"libmimalloc.so.3", "libmimalloc.so.2", "libmimalloc.so"}},
+    {"jemalloc", "libjemalloc", "libjemalloc2", {"libjemalloc.so.2", "libjemalloc.so"}},
+    {"tcmalloc", "libtcmalloc", "libtcmalloc-minimal4", {"libtcmalloc_minimal.so.4", "libtcmalloc.so.4"}},
+};
+
+const Family* family_named(std::string_view name) {
+  const auto* found = std::find_if(std::begin(kFamilies), std::end(kFamilies),
+                                   [name](const Family& family) { return family.name == name; });
+  return found != std::end(kFamilies) ? found : nullptr;
+}
+
+std::string file_name(const std::string& path) {
+  return std::filesystem::path(path).filename();
+}
+
+// The files that the loader would load for a program, as ldd finds them. No code of theirs is run.
+std::vector<std::string> loaded_files(const std::string& program, std::string_view preload) {
+  Dl_info loader{};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the loader's address as an integer.
+  if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0)
+    throw Error("cannot find the loader");
+  // The loader crashes when asked to list a static program.
+  if (!quiet_output({{loader.dli_fname, "--verify", program}, {"LD_PRELOAD="}})) return {};
+  const Launch list{{loader.dli_fname, "--list", program}, {fmt::format("LD_PRELOAD={}", preload)}};
+  std::istringstream lines(quiet_output(list).value_or(""));
+  std::vector<std::string> files;
+  // "\tNAME => PATH (0xADDRESS)" or "\tPATH (0xADDRESS)"
+  for (std::string line; std::getline(lines, line);) {
+    const size_t arrow = line.find(" => ");
+    const size_t start = arrow != std::string::npos ? arrow + 4 : 1;
+    if (line.starts_with('\t')) files.push_back(line.substr(start, line.rfind(" (0x") - start));
+  }
+  return files;
+}
+
+std::optional<std::string> resolve_library(std::string_view name) {
+  for (const std::string& file : loaded_files(std::filesystem::read_symlink("/proc/self/exe"), name)) {
+    if (file_name(file) == file_name(std::string(name))) return preloadable(std::filesystem::absolute(file));
+  }
+  return std::nullopt;
+}
+
+// Allocators bring their own operator new, so a program linked to one needs its C++ runtime's put first too.
+std::vector<std::string> glibc_libraries(const std::string& program) {
+  std::vector<std::string> libraries{LIBC_SO};
+  bool has_allocator = false;
+  for (const std::string& file : loaded_files(program, "")) {
+    has_allocator |= allocator_family(file).value_or("glibc") != "glibc";
+    const std::string name = file_name(file);
+    if (name.starts_with("libstdc++.so") || name.starts_with("libc++abi.so")) {
+      libraries.push_back(preloadable(std::filesystem::absolute(file)));
+    }
+  }
+  if (!has_allocator) libraries.resize(1);
+  return libraries;
+}
+
+// The shim names an allocator by its family if it knows that, whatever the file is called.
+bool is_allocator(const Allocator& allocator, const std::string& recorded) {
+  if (recorded == allocator.family) return true;
+  const std::string& library = allocator.libraries.front();
+  if (family_named(recorded) != nullptr) return !allocator.family && recorded != "glibc";
+  return file_name(library).starts_with(recorded);
+}
+
+}  // namespace
+
+std::optional<std::string> allocator_family(const std::string& library) {
+  for (const Family& family : kFamilies) {
+    if (file_name(library).starts_with(family.file_prefix)) return std::string(family.name);
+  }
+  return std::nullopt;
+}
+
+Allocator find_allocator(const std::string& name, const std::string& program_path) {
+  if (name == "glibc") return {name, name, glibc_libraries(program_path)};
+  if (const Family* family = family_named(name)) {
+    for (const std::string_view soname : family->sonames) {
+      if (soname.empty()) continue;
+      if (const auto library = resolve_library(soname)) return {name, name, {*library}};
+    }
+    throw Error(fmt::format("{} is not installed; install {}, or give its path", name, family->package));
+  }
+  if (!std::filesystem::exists(name)) {
+    throw Error(fmt::format(
+        "unknown allocator '{}'; use glibc, mimalloc, jemalloc, tcmalloc or a library's path", name));
+  }
+  const auto library = resolve_library(preloadable(std::filesystem::absolute(name)));
+  if (!library) throw Error(name + ": the loader cannot preload it; give a shared library for this machine");
+  return {name, allocator_family(name), {*library}};
+}
+
+std::optional<std::string> verify_allocator(const Allocator& allocator, const Run& run) {
+  bool used = false;
+  const Process* exception = nullptr;
+  for (const Process& process : run.processes) {
+    const bool uses = process.allocator && is_allocator(allocator, *process.allocator);
+    used |= uses;
+    if (!uses && exception == nullptr) exception = &process;
+  }
+  if (exception == nullptr) return std::nullopt;
+  const std::string problem =
+      fmt::format("{} did not run on {}{}", program_name(exception->command), allocator.name,
+                  exception->allocator ? " but on " + *exception->allocator : "");
+  if (used) return problem;
+  throw Error(problem +
+              "; the library must define malloc, and the program must be dynamic and not define its own");
+}
+
+}  // namespace libstat

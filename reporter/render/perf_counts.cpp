@@ -1,0 +1,110 @@
+#include "reporter/render/perf_counts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "reporter/model/arithmetic.h"
+#include "reporter/text/strings.h"
+
+namespace libstat {
+namespace {
+
+constexpr size_t kPerfEventCount = std::size(kPerfEvents);
+
+void add_perf_figures(PerfCounts& counts, const Figures& figures) {
+  for (size_t i = 0; i < kPerfEventCount; i++) {
+    const std::optional<Number>& value = figures[kPerfEvents[i].figure];
+    if (value) counts.values[i] = counts.values[i].value_or(0) + *value;
+  }
+}
+
+// What the kernel counted for a process after the last readings of its threads.
+Figures left_by_threads(const Process& process) {
+  Figures rest;
+  for (const PerfEvent& event : kPerfEvents) {
+    std::optional<Number>& value = rest[event.figure] = process.figures[event.figure];
+    for (const Thread& thread : process.threads)
+      value = excess(value, thread.figures[event.figure].value_or(0));
+  }
+  return rest;
+}
+
+}  // namespace
+
+PerfCounts perf_totals(const Run& run) {
+  PerfCounts totals;
+  totals.end_seconds = totals.elapsed_seconds =
+      static_cast<double>(run.figures[Figure::total_wall_seconds].value_or(0));
+  add_perf_figures(totals, run.figures);
+  return totals;
+}
+
+std::vector<PerfCounts> perf_intervals(const Run& run, double interval_seconds) {
+  const PerfCounts totals = perf_totals(run);
+  std::vector<PerfCounts> intervals;
+  PerfCounts open;
+  std::array<Number, kPerfEventCount> reported{};
+  double start_seconds = 0;
+
+  const auto add_reading = [&](size_t i, std::optional<Number> reading) {
+    if (!reading || !totals.values[i]) return;
+    // A peak reports nothing ahead, so this is its highest reading; for a total it is the latest.
+    const Number since_reported = std::min(*reading, *totals.values[i]) - reported[i];
+    open.values[i] = std::max(open.values[i].value_or(0), since_reported);
+  };
+  const auto close_at = [&](double seconds) {
+    open.end_seconds = seconds;
+    open.elapsed_seconds = seconds - std::exchange(start_seconds, seconds);
+    for (size_t i = 0; i < kPerfEventCount; i++) {
+      if (!kPerfEvents[i].is_peak) reported[i] += open.values[i].value_or(0);
+    }
+    intervals.push_back(std::exchange(open, {}));
+  };
+
+  for (TimelinePoint point : run.timeline) {
+    point.seconds -= run.processes.front().start_seconds;
+    for (size_t i = 0; i < kPerfEventCount; i++) add_reading(i, kPerfEvents[i].on_timeline(point));
+    const bool is_due =
+        std::floor(point.seconds / interval_seconds) > std::floor(start_seconds / interval_seconds);
+    if (is_due && point.seconds < totals.end_seconds - 1e-6) close_at(point.seconds);
+  }
+  for (size_t i = 0; i < kPerfEventCount; i++) {
+    if (!kPerfEvents[i].is_peak || intervals.empty()) add_reading(i, totals.values[i]);
+  }
+  close_at(totals.end_seconds);
+  return intervals;
+}
+
+std::vector<PerfCounts> perf_threads(const Run& run) {
+  std::vector<PerfCounts> threads;
+  std::map<std::string, size_t> index;
+  const PerfCounts totals = perf_totals(run);
+  const auto add = [&](const std::string& name, int32_t tid, const Figures& figures) {
+    const auto [entry, is_new] = index.emplace(fmt::format("{}-{}", name, tid), threads.size());
+    if (is_new) threads.push_back({entry->first, totals.end_seconds, totals.elapsed_seconds, {}});
+    add_perf_figures(threads[entry->second], figures);
+  };
+  for (const Process& process : run.processes) {
+    for (const Thread& thread : process.threads) {
+      add(thread.tid ? thread.name : "folded", thread.tid.value_or(process.pid.value_or(0)), thread.figures);
+    }
+    const int32_t pid = process.pid.value_or(0);
+    const Figures rest = left_by_threads(process);
+    if (process.threads.empty()) {
+      add(program_name(process.command), pid, rest);
+    } else if (process.threads.size() == 1 || process.end.kind == EndKind::exited ||
+               process.end.kind == EndKind::replaced) {
+      // The threads were read as the image ended, so this is the kernel clearing it away.
+      add(process.threads[0].name, process.threads[0].tid.value_or(pid), rest);
+    } else {
+      add("unattributed", pid, rest);
+    }
+  }
+  return threads;
+}
+
+}  // namespace libstat
