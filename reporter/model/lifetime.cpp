@@ -11,8 +11,6 @@ constexpr Observed KernelCounts::*kKernelCounts[] = {
 
 // More CPU time than this before the shim starts was an earlier program's, such as a shell that called exec.
 constexpr uint64_t kLongestLoadNs = 100'000'000;
-// ru_maxrss starts from the memory of whatever called exec, and this much may be that of `statreport run`.
-constexpr Number kLauncherRssBytes = 8 << 20;
 
 // What wait4 counts in a pid's figures besides the pid itself.
 struct Descendants {
@@ -126,6 +124,7 @@ class LifetimeFinder {
   // Ends each image of one pid.
   void end_process(size_t first) {
     const Descent& head = lineage_[first];
+    // ru_maxrss covers waited descendants, and whatever memory the pid had before an exec.
     Observed others_rss_bytes = descendants_[first].max_rss_bytes;
     if (head.parent && !head.is_fork()) raise_to(others_rss_bytes, lifetimes_[*head.parent].max_rss_bytes);
     size_t last = first;
@@ -148,7 +147,7 @@ class LifetimeFinder {
     pass_to_parent(first, last);
   }
 
-  void end_by_wait(size_t index, Observed others_rss_bytes) {
+  void end_by_wait(size_t index, const Observed& others_rss_bytes) {
     const Descent& entry = lineage_[index];
     Lifetime& lifetime = lifetimes_[index];
     const format::ChildRecord& wait = *entry.wait;
@@ -176,7 +175,6 @@ class LifetimeFinder {
     }
     lifetime.end_ns += unseen_ns;
 
-    if (launched && entry.image != nullptr) raise_to(others_rss_bytes, kLauncherRssBytes);
     const Observed rss_bytes = if_known(wait.max_rss_bytes);
     // The kernel's RSS counters lag a little, so only a clear excess is this image's own.
     if (!saw_own_end && rss_bytes > 1.25L * others_rss_bytes.value_or(0) &&
