@@ -10,7 +10,8 @@ namespace {
 
 const Arguments kTableCommands{"processes", "threads", "locks", "memory", "sizes", "timeline"};
 
-std::string report_text(const Recording& recording, const Arguments& arguments, const Environment& env = {{"COLUMNS", ""}}) {
+std::string report_text(const Recording& recording, const Arguments& arguments,
+                        const Environment& env = {{"COLUMNS", ""}}) {
   return output_of(Arguments{statreport_path()} + arguments + Arguments{recording.trace}, {.env = env});
 }
 
@@ -21,8 +22,9 @@ std::set<std::string> spellings_in(const Json& report) {
     if (leaf.is_string()) spellings.insert(leaf.get<std::string>());
     if (!leaf.is_number()) continue;
     const auto value = leaf.get<double>();
-    spellings.insert({leaf.dump(), with_commas(value), bytes_text(value), fmt::format("{:.1f}", value / (1 << 20)),
-                      seconds_text(value), seconds_text(value, 2), duration_text(value), percent_text(value), percent_text(value, 0)});
+    spellings.insert({leaf.dump(), with_commas(value), bytes_text(value),
+                      fmt::format("{:.1f}", value / (1 << 20)), seconds_text(value), seconds_text(value, 2),
+                      duration_text(value), percent_text(value), percent_text(value, 0)});
   }
   return spellings;
 }
@@ -30,18 +32,21 @@ std::set<std::string> spellings_in(const Json& report) {
 }  // namespace
 
 TEST_CASE("every number of the summary is in the JSON") {
-  const Recording recording({program("courses"), GENERATE("locking", "retaining", "overlapping", "starving")});
+  const Recording recording(
+      {program("courses"), GENERATE("locking", "retaining", "overlapping", "starving")});
   const std::set<std::string> spellings = spellings_in(recording.json());
   std::string summary = report_text(recording, {});
-  for (auto text = spellings.rbegin(); text != spellings.rend(); ++text) {
-    const bool is_words = text->find_first_of(" /") != std::string::npos && std::isdigit(text->front()) == 0;
-    const size_t start = is_words || text->size() > 30 ? summary.find(*text) : std::string::npos;
-    if (start != std::string::npos) summary.erase(start, text->size());
+  // Commands, names and messages hold digits too, and the JSON has them whole.
+  for (const std::string& text : spellings) {
+    const bool is_words = text.find_first_of(" /") != std::string::npos && std::isdigit(text.front()) == 0;
+    const size_t start = is_words || text.size() > 30 ? summary.find(text) : std::string::npos;
+    if (start != std::string::npos) summary.erase(start, text.size());
   }
   CAPTURE(summary);
   const std::regex number_pattern(R"([0-9]+(,[0-9]{3})*(\.[0-9]+)?(%|[num]?s\b| KiB| B\b)?)");
   size_t count = 0;
-  for (std::sregex_iterator found(summary.begin(), summary.end(), number_pattern), end; found != end; ++found, count++) {
+  for (std::sregex_iterator found(summary.begin(), summary.end(), number_pattern), end; found != end;
+       ++found, count++) {
     CAPTURE(found->str());
     CHECK(spellings.contains(found->str()));
   }
@@ -117,7 +122,8 @@ TEST_CASE("hostile names stay text") {
 }
 
 TEST_CASE("every report fits the terminal") {
-  const Recording recording({"sh", "-c", "\"$0\" locking; \"$0\" map_arena \"$1\"", program("courses"), std::string(300, 'x')});
+  const Recording recording(
+      {"sh", "-c", "\"$0\" locking; \"$0\" map_arena \"$1\"", program("courses"), std::string(300, 'x')});
   for (const std::string& command : kTableCommands + Arguments{"--"}) {
     for (const std::string& line : lines_of(report_text(recording, {command}, {{"COLUMNS", "80"}}))) {
       CAPTURE(command, line);
@@ -130,8 +136,11 @@ TEST_CASE("colour is for a terminal, and never with NO_COLOR") {
   const Recording recording({"true"});
   const auto on_terminal = [&](const char* no_color) {
     return output_of({"script", "-qec", R"("$REPORTER" threads "$TRACE")", "/dev/null"},
-                     {.env = {{"REPORTER", statreport_path()}, {"TRACE", recording.trace}, {"SHELL", "/bin/sh"},
-                              {"TERM", "xterm"}, {"NO_COLOR", no_color}}});
+                     {.env = {{"REPORTER", statreport_path()},
+                              {"TRACE", recording.trace},
+                              {"SHELL", "/bin/sh"},
+                              {"TERM", "xterm"},
+                              {"NO_COLOR", no_color}}});
   };
   CHECK(contains(on_terminal(""), "\x1b["));
   CHECK(!contains(on_terminal("1"), "\x1b"));
