@@ -99,8 +99,9 @@ std::optional<Number> exact_total(const Figures& figures, Measure measure) {
 }
 
 std::string group_name(const Frame* culprit, Grouping grouping) {
-  if (culprit == nullptr || grouping == Grouping::stack || grouping == Grouping::line)
-    return frame_label(culprit);
+  if (culprit == nullptr || grouping == Grouping::stack) return frame_label(culprit);
+  // Every instance of a template is on the same line.
+  if (grouping == Grouping::line) return without_template_arguments(frame_label(culprit));
   if (grouping == Grouping::function && culprit->function) return *culprit->function;
   if (grouping == Grouping::file && culprit->file) return *culprit->file;
   if (!culprit->module) return "(generated code)";
