@@ -1,5 +1,7 @@
 #include "reporter/commands/sites.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <memory>
@@ -25,8 +27,8 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flags, Value& valu
   std::vector<std::string> words;
   for (const auto& choice : choices) words.push_back(choice.first);
   return command.add_option_function<std::string>(flags, choose, description)
-      ->check(CLI::IsMember(words))
-      ->type_name("");
+      ->check(CLI::IsMember(words).description(""))
+      ->type_name(fmt::to_string(fmt::join(words, "|")));
 }
 
 template <class Value>

@@ -50,12 +50,11 @@ Table site_table(const SiteRanking& ranking, Symbolizer& symbolizer, Grouping gr
     table.add_row(row);
 
     const Stack stack = symbolizer.stack(*site.stacks, site.stack, by_path ? 0 : caller_count + 1);
-    for (size_t depth = 1; depth < stack.size(); depth++) {
+    for (size_t depth = 1; depth < stack.size() && stack[depth - 1]->function != "main"; depth++) {
       row.assign(columns.size(), "");
       const char* link = depth == 1 && site.stack_count > 1 ? "e.g. from" : "from";
       row.back() = {fmt::format("  {} {}", link, frame_label(stack[depth])), Style::dim};
       table.add_row(row);
-      if (stack[depth]->function == "main") break;
     }
   }
   return table;
