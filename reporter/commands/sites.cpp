@@ -25,6 +25,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flags, Value& valu
     }
   };
   std::vector<std::string> words;
+  words.reserve(choices.size());
   for (const auto& choice : choices) words.push_back(choice.first);
   return command.add_option_function<std::string>(flags, choose, description)
       ->check(CLI::IsMember(words).description(""))

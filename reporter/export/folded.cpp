@@ -16,10 +16,10 @@ std::string export_folded(const std::vector<Profile>& profiles, Weight weight) {
     for (const ProfileSample& sample : profile.samples) {
       if (weight_of(sample, weight) == 0) continue;
       std::string line;
-      for (auto frame = sample.stack.rbegin(); frame != sample.stack.rend(); ++frame) {
-        std::string& name = names[*frame];
+      for (const Frame* frame : sample.outermost_first()) {
+        std::string& name = names[frame];
         if (name.empty()) {
-          name = printable(frame_name(**frame));
+          name = printable(frame_name(*frame));
           // The format has no escapes, and Rust's array types hold its separator.
           std::replace(name.begin(), name.end(), ';', ',');
         }

@@ -59,7 +59,7 @@ std::string keep_highest(std::vector<Item>& items, size_t limit, const auto& val
   std::stable_sort(items.begin(), items.end(),
                    [&](const Item& a, const Item& b) { return value(a) > value(b); });
   if (items.size() <= limit) return "";
-  const std::string remark =
+  std::string remark =
       fmt::format(" The top {} of {} are shown.", with_commas(limit), with_commas(items.size()));
   items.resize(limit);
   return remark;

@@ -71,8 +71,7 @@ class PprofWriter {
   void add(const ProfileSample& sample) {
     std::vector<uint64_t> locations;
     // From the outside in, so that the first mapping, which pprof takes for the program, is that of _start.
-    for (auto frame = sample.stack.rbegin(); frame != sample.stack.rend(); ++frame)
-      locations.push_back(location_id(**frame));
+    for (const Frame* frame : sample.outermost_first()) locations.push_back(location_id(*frame));
     std::vector<uint64_t> values;
     for (const SampleType& type : kSampleTypes) values.push_back(type.value(sample));
     pbf_writer message(profile_, kSample);

@@ -10,6 +10,8 @@ struct ProfileSample {
   HeapSite heap;
   uint64_t wait_count = 0;
   uint64_t wait_ns = 0;
+
+  [[nodiscard]] Stack outermost_first() const { return {stack.rbegin(), stack.rend()}; }
 };
 
 // A heap measure, or else lock wait in nanoseconds.

@@ -49,8 +49,8 @@ std::vector<TreeRow> process_tree(const Run& run) {
   std::vector<TreeRow> rows;
   std::vector<TreeRow> pending;
   const auto schedule = [&](const std::vector<const Process*>& processes, size_t depth) {
-    for (auto next = processes.rbegin(); next != processes.rend(); ++next) {
-      pending.push_back({*next, (*next)->replaces_id && depth > 0 ? depth - 1 : depth});
+    for (const Process* next : std::vector(processes.rbegin(), processes.rend())) {
+      pending.push_back({next, next->replaces_id && depth > 0 ? depth - 1 : depth});
     }
   };
   for (schedule(roots, 0); !pending.empty();) {
