@@ -77,7 +77,6 @@ Thread* attach_thread() {
   if (seen == State::cold) {
     if (replace(state, State::cold, State::starting)) settle_state(start_loaded());
   } else if (threads::were_wiped()) {
-    local.thread = &unattached_thread;
     settle_state(image::start_forked());
   } else if (!std::exchange(local.was_adopted, true)) {
     threads::adopt();
@@ -89,8 +88,9 @@ void start_fork_child() {
   if (load(state) != State::recording) return;
   // Another library's fork handler may have allocated, and so started this image already.
   if (!image::is_forking()) return;
+  const InsideScope inside(Inside::shim);
   threads::wipe();
-  attach_thread();
+  settle_state(image::start_forked());
 }
 
 }  // namespace libstat

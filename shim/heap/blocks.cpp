@@ -7,7 +7,7 @@
 namespace libstat {
 namespace {
 
-constexpr size_t kLongCode = 62, kOwnCode = 63;
+constexpr size_t kShortCode = 61, kLongCode = 62, kOwnCode = 63;
 constexpr size_t kLongCells = 6;
 // A block of this size owns the cells that a long size needs.
 constexpr size_t kLeastLongBytes = 49;
@@ -40,9 +40,9 @@ bool crosses_leaves(uintptr_t index) {
 }
 
 // Stores the cells after `cell`, and gives back what they held.
-bool exchange_long(int8_t* cell, uintptr_t index, uint64_t& value) {
+bool exchange_size(int8_t* cell, uintptr_t index, size_t code, uint64_t& value) {
   uint64_t before = 0;
-  if (!crosses_leaves(index)) {
+  if (code == kLongCode && !crosses_leaves(index)) {
     // In two pieces that a later load can take straight from the stores.
     uint32_t low = 0;
     uint16_t high = 0;
@@ -55,7 +55,7 @@ bool exchange_long(int8_t* cell, uintptr_t index, uint64_t& value) {
     value = uint64_t{high} << 32 | low;
     return true;
   }
-  for (size_t i = 0; i < kLongCells; i++) {
+  for (size_t i = 0; i < (code == kLongCode ? kLongCells : 1); i++) {
     int8_t* next = side_table::find(index + 1 + i, true);
     if (next == nullptr) return false;
     before |= uint64_t{static_cast<uint8_t>(*next)} << 8 * i;
@@ -86,11 +86,13 @@ bool put_block(const void* address, Block& block, bool plain) {
 
   size_t code = block.requested_bytes < kLeastLongBytes ? 1 + block.requested_bytes : kLongCode;
   if (is_chunk()) {
-    const bool is_long =
-        block.requested_bytes >= format::kLargeBytes || (chunk::header_word(address) & chunk::kIsMapped) != 0;
-    // glibc splits off any spare room over 32 bytes, so the slop of other chunks is 56 at most.
-    code = is_long ? kLongCode : 1 + block.slop_bytes;
-    if (!is_long && !block.sampled) {
+    // glibc splits off any spare room over 32 bytes, so only a size that was rounded up first has more slop.
+    constexpr size_t kMaxPlainSlopBytes = 56;
+    const bool is_plain = block.requested_bytes < format::kLargeBytes &&
+                          block.slop_bytes <= kMaxPlainSlopBytes &&
+                          (chunk::header_word(address) & chunk::kIsMapped) == 0;
+    code = is_plain ? 1 + block.slop_bytes : usable <= UINT8_MAX ? kShortCode : kLongCode;
+    if (is_plain && !block.sampled) {
       *cell = static_cast<int8_t>(block.slop_bytes + kSlopBias);
       return true;
     }
@@ -100,7 +102,7 @@ bool put_block(const void* address, Block& block, bool plain) {
     return true;
   }
   uint64_t size = block.requested_bytes;
-  if (code == kLongCode && !exchange_long(cell, index, size)) return false;
+  if ((code == kLongCode || code == kShortCode) && !exchange_size(cell, index, code, size)) return false;
   *cell = encode(code, block.sampled);
   return true;
 }
@@ -125,8 +127,8 @@ Found take_block(const void* address, Block& block) {
       is_chunk() && first > 0 ? 1 + first - kSlopBias : decode(static_cast<uint8_t>(first), block.sampled);
   if (code == kOwnCode) return Found::own;
   uint64_t size = 0;
-  if (code == kLongCode) {
-    exchange_long(cell, index, size);
+  if (code == kLongCode || code == kShortCode) {
+    exchange_size(cell, index, code, size);
   } else {
     size = is_chunk() ? chunk::usable_bytes(address) - (code - 1) : code - 1;
   }

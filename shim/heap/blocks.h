@@ -7,6 +7,7 @@
 //   compact        0sssssss  slop + kSlopBias  sssssss1 ssssssss  the size, if over 8; its class gives the
 //   slop coded          1Scccccc                    ccccccS0           S is set if the block is sampled code
 //   1 to 57   1 + the slop                1 + the size (to 48), or kTinyCode + the size as a compact form
+//   kShortCode     the size is in the next cell
 //   kLongCode      the size is in the next 6 cells
 //   kOwnCode       allocated for the shim, and not counted
 #pragma once

@@ -58,7 +58,7 @@ void mark_sampled(const void* address, Block& block, bool sampled) {
 void sample_block(Work& work, const void* address, uint32_t weight) {
   publish_for_sites(work.thread, work.start_ns);
   const format::SiteRecord* site = nullptr;
-  if (const Holding holding(stacks_lock); holding && is_tracked(address)) {
+  if (const HoldingStacks holding; holding && is_tracked(address)) {
     Block block;
     mark_sampled(address, block, true);
     site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
@@ -140,7 +140,7 @@ void uncount_sample(Thread& thread, const RetiredBlock& block) {
   if (block.sample.site == nullptr) return;
   const Work work(thread, samples_everything());
   publish_for_sites(thread, work.start_ns);
-  if (const Holding holding(stacks_lock); holding) count_sampled_free(thread, block.sample);
+  if (const HoldingStacks holding; holding) count_sampled_free(thread, block.sample);
 }
 
 }  // namespace
@@ -209,7 +209,7 @@ void before_release(Thread& thread, const void* address, RetiredBlock& block, si
   const InsideScope inside(Inside::shim);
   if (is_mapped_chunk(address)) std::apply(mappings::remove, mapping_of_chunk(address));
   if (!block.sampled) return;
-  if (const Holding holding(stacks_lock); holding) sampled_blocks.take(address_of(address), block.sample);
+  if (const HoldingStacks holding; holding) sampled_blocks.take(address_of(address), block.sample);
 }
 
 void restore_block(const void* address, const RetiredBlock& block) {
@@ -219,7 +219,7 @@ void restore_block(const void* address, const RetiredBlock& block) {
   Block restored = block;
   put_block(address, restored);
   if (is_mapped_chunk(address)) note_mapped_chunk(address);
-  if (const Holding holding(stacks_lock); holding && block.sample.site != nullptr) {
+  if (const HoldingStacks holding; holding && block.sample.site != nullptr) {
     if (SampledBlock* sample = sampled_blocks.find_or_add(address_of(address)); sample != nullptr)
       *sample = block.sample;
   }

@@ -71,6 +71,14 @@ format::ChildRecord* note_shell(const char* command) {
   return children::note_start(ChildEvent::shell, 0, now_ns(), arguments);
 }
 
+// So that pclose can say how the shell ended. Past this many, or after a fork, it is not said.
+struct OpenPipe {
+  FILE* pipe;
+  format::ChildRecord* shell;
+  const format::ProcessRecord* owner;
+};
+OpenPipe open_pipes[32];
+
 struct CloneRoutine {
   int (*routine)(void*);
   void* argument;
@@ -165,7 +173,26 @@ LIBSTAT_HOOK(FILE*, popen, (const char* command, const char* mode)) {
   format::ChildRecord* record = note_shell(command);
   FILE* pipe = LIBSTAT_NEXT(popen)(command, mode);
   if (pipe == nullptr && record != nullptr) store(record->header.kind, format::RecordKind::unfinished);
+  for (OpenPipe& open : open_pipes) {
+    if (pipe == nullptr || !replace(open.pipe, nullptr, pipe)) continue;
+    open.shell = record;
+    open.owner = trace::process;
+    break;
+  }
   return pipe;
+}
+
+LIBSTAT_HOOK(int, pclose, (FILE * pipe)) {
+  format::ChildRecord* shell = nullptr;
+  for (OpenPipe& open : open_pipes) {
+    if (pipe == nullptr || load(open.pipe) != pipe) continue;
+    if (current_thread() != nullptr && open.owner == trace::process) shell = open.shell;
+    store(open.pipe, nullptr);
+  }
+  timeline::before_idling();
+  const int status = LIBSTAT_NEXT(pclose)(pipe);
+  if (status != -1) children::note_end(shell, status, nullptr);
+  return status;
 }
 
 LIBSTAT_HOOK(pid_t, wait4, (pid_t which, int* status, int options, rusage* usage)) {

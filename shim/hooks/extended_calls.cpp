@@ -88,10 +88,10 @@ void free_whole_heap(void* heap) {
       if (allocator.kind == AllocatorKind::chunks && std::has_single_bit(arguments[1]) &&
           bytes <= PTRDIFF_MAX) {
         const size_t alignment = std::max(arguments[1], sizeof(void*));
-        result = allocate<false>(bytes, [&] {
-          return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment,
-                                                   round_up(std::max<size_t>(bytes, 1), alignment));
-        });
+        const size_t rounded_bytes = round_up(std::max<size_t>(bytes, 1), alignment);
+        const auto aligned = [=] { return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment, rounded_bytes); };
+        result = rounded_bytes == bytes ? allocate<false>(bytes, aligned)
+                                        : allocate_generally(bytes, false, aligned);
       }
       return result != nullptr ? result : count_afterwards(real(), bytes);
     default:

@@ -31,8 +31,8 @@
   LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) \
   X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
   X(pthread_create) X(thrd_create) X(pthread_setname_np) \
-  X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(abort) X(raise) X(kill) X(_Fork) X(clone) \
+  X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(abort) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \
   X(execve) X(execv) X(execvp) X(execvpe) X(execl) X(execlp) X(execle) X(fexecve) X(execveat) \
-  X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \
+  X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(pclose) X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \
   X(prctl) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64)
 // clang-format on

@@ -94,7 +94,7 @@ void* hook_pvalloc(size_t bytes) {
   // jemalloc has none. The block is then glibc's, and jemalloc would crash if asked its size.
   if (current_thread() == nullptr || allocator.library.symbol("pvalloc") == nullptr)
     return LIBSTAT_KNOWN_NEXT(pvalloc)(bytes);
-  return allocate<false>(bytes, [=] { return LIBSTAT_KNOWN_NEXT(pvalloc)(bytes); });
+  return allocate_generally(bytes, false, [=] { return LIBSTAT_KNOWN_NEXT(pvalloc)(bytes); });
 }
 
 }  // namespace libstat

@@ -50,6 +50,19 @@ LIBSTAT_HOOK(void, _Exit, (int status)) {
   hook__exit(status);
 }
 
+// These two leave by libc's own _exit, which no hook sees.
+LIBSTAT_HOOK(void, quick_exit, (int status)) {
+  image::finish(status);
+  LIBSTAT_NEXT(quick_exit)(status);
+}
+
+LIBSTAT_HOOK(int, daemon, (int keep_directory, int keep_files)) {
+  image::finish(0);
+  const int result = LIBSTAT_NEXT(daemon)(keep_directory, keep_files);
+  image::resume();
+  return result;
+}
+
 LIBSTAT_HOOK(void, abort, ()) {
   before_signalling_self(SIGABRT);
   LIBSTAT_NEXT(abort)();

@@ -1,6 +1,7 @@
 #include "shim/memory/residency.h"
 
 #include <dlfcn.h>
+#include <linux/seccomp.h>
 
 #include <algorithm>
 #include <charconv>
@@ -65,7 +66,7 @@ bool is_near(uint64_t value, uint64_t other) {
 }
 
 void measure_shares() {
-  const Holding holding(stacks_lock, 5 * kMillisecond);
+  const HoldingStacks holding(5 * kMillisecond);
   if (!holding) return;
   small_share = large_share = {};
   const size_t page = page_bytes();
@@ -116,6 +117,7 @@ format::Residency measure_residency(uint64_t now_ns) {
   const uint64_t anonymous_bytes = kibibytes_after(status, "\nRssAnon:");
   parts.rss_bytes = kibibytes_after(status, "\nVmRSS:");
   if (parts.rss_bytes == kUnknown || peak_bytes == kUnknown) return parts;
+  avoids_mincore = number_after(status, "\nSeccomp:") == SECCOMP_MODE_FILTER;
   uint64_t& max_rss_bytes = trace::process->max_rss_bytes;
   store(max_rss_bytes,
         std::max({peak_bytes, parts.rss_bytes, max_rss_bytes == kUnknown ? 0 : max_rss_bytes}));

@@ -19,6 +19,11 @@ inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;
 // libunwind's accessors, which the shim needs to make it safe.
 #define LIBSTAT_LIBUNWIND_PREFIX "_ULx86_64_"
 
+// DWARF's numbers for the stack pointer and the callee-saved registers, and how many libgcc reports on.
+inline constexpr unsigned kStackPointerColumn = 7;
+inline constexpr uint32_t kPreservedColumns = 1U << 3 | 1U << 6 | 0xfU << 12;
+#define LIBSTAT_FRAME_RULE_REGISTERS 18
+
 inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
   register long r10 asm("r10") = d;
   register long r8 asm("r8") = e;

@@ -12,6 +12,7 @@ class Lock {
  public:
   [[nodiscard]] bool acquire(uint64_t patience_ns);
   void release();
+  [[nodiscard]] bool is_held_by_caller() const { return holder_ == __builtin_thread_pointer(); }
   // In a fork's child: what a lock that was held protects may be half changed.
   bool reset_and_tell_if_held() {
     const bool held = state_ != kFree;
@@ -28,9 +29,11 @@ class Lock {
   const void* holder_ = nullptr;
 };
 
+inline constexpr uint64_t kLongPatienceNs = 2 * kSecond;
+
 class Holding {
  public:
-  explicit Holding(Lock& lock, uint64_t patience_ns = 2 * kSecond)
+  explicit Holding(Lock& lock, uint64_t patience_ns = kLongPatienceNs)
       : lock_(lock.acquire(patience_ns) ? &lock : nullptr) {}
   Holding(const Holding&) = delete;
   Holding& operator=(const Holding&) = delete;

@@ -1,5 +1,6 @@
 #include "shim/platform/pages.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <cstring>
 
 #include "shim/platform/atomic.h"
+#include "shim/platform/descriptors.h"
 #include "shim/platform/kernel.h"
 
 namespace libstat {
@@ -35,13 +37,33 @@ void unmap_table(void* table, size_t bytes) {
   if (table != nullptr && Kernel::call(SYS_munmap, table, bytes) == 0) fetch_add(table_bytes, -bytes);
 }
 
+namespace {
+
+LIBSTAT_BUFFER uint8_t flags[4096];
+
+// As mincore, from bit 63 of each entry (the kernel's Documentation/admin-guide/mm/pagemap.rst).
+long read_page_map(uintptr_t first_page, size_t pages) {
+  LIBSTAT_BUFFER static uint64_t entries[sizeof flags];
+  const DescriptorLoan loan;
+  const long fd = Kernel::call(SYS_openat, AT_FDCWD, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return fd;
+  const long bytes =
+      Kernel::call(SYS_pread64, fd, entries, pages * sizeof *entries, first_page * sizeof *entries);
+  Kernel::call(SYS_close, fd);
+  std::transform(entries, entries + pages, flags, [](uint64_t entry) { return entry >> 63; });
+  return bytes == static_cast<long>(pages * sizeof *entries) ? 0 : -EIO;
+}
+
+}  // namespace
+
 int64_t resident_bytes(uintptr_t start, uintptr_t end) {
-  LIBSTAT_BUFFER static uint8_t flags[4096];
   const size_t page = page_bytes();
   size_t resident = 0;
   for (uintptr_t at = start / page * page; at < end;) {
     const size_t pages = std::min(sizeof flags, round_up(end - at, page) / page);
-    if (const long error = Kernel::call(SYS_mincore, at, pages * page, flags); error != 0) return error;
+    const long error =
+        avoids_mincore ? read_page_map(at / page, pages) : Kernel::call(SYS_mincore, at, pages * page, flags);
+    if (error != 0) return error;
     const uintptr_t stop = at + pages * page;
     std::memset(flags + pages, 0, -pages % 8);
     for (size_t i = 0; i < pages; i += 8) {

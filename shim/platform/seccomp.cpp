@@ -1,11 +1,14 @@
 #include "shim/platform/seccomp.h"
 
 #include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <bit>
 #include <span>
 
+#include "shim/format/placement.h"
 #include "shim/platform/atomic.h"
 #include "shim/platform/kernel.h"
 #include "shim/platform/pages.h"
@@ -22,6 +25,26 @@ size_t instruction_count;
 LIBSTAT_BUFFER Filter filters[kMaxFilters];
 unsigned filter_count;
 constexpr sock_filter kAllowAll[] = {BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+
+struct Use {
+  long number;
+  std::array<long, 6> arguments{};
+};
+constexpr long kSomeDescriptor = 3;
+// Every call that the shim makes in a trace that exists, with the arguments that a filter may look at.
+// clang-format off
+constexpr Use kUses[] = {
+    {SYS_brk}, {SYS_clock_gettime}, {SYS_close}, {SYS_futex}, {SYS_getcwd}, {SYS_geteuid}, {SYS_getpid},
+    {SYS_getppid}, {SYS_getrusage}, {SYS_gettid}, {SYS_lseek}, {SYS_mincore}, {SYS_mprotect}, {SYS_mremap},
+    {SYS_munmap}, {SYS_nanosleep}, {SYS_newfstatat}, {SYS_pread64}, {SYS_prlimit64}, {SYS_read},
+    {SYS_readlinkat}, {SYS_rt_sigpending}, {SYS_rt_sigprocmask}, {SYS_rt_sigtimedwait}, {SYS_sched_getaffinity},
+    {SYS_tgkill}, {SYS_write, {kSomeDescriptor}}, {SYS_prctl, {PR_GET_NAME}},
+    {SYS_openat, {AT_FDCWD, 0, format::kTraceOpenFlags}}, {SYS_fcntl, {kSomeDescriptor, F_OFD_SETLK}},
+    {SYS_mmap, {0, 0, PROT_READ | PROT_WRITE, MAP_SHARED, kSomeDescriptor}},
+    {SYS_madvise, {0, 0, MADV_WIPEONFORK}}, {SYS_madvise, {0, 0, MADV_NOHUGEPAGE}},
+    {SYS_madvise, {0, 0, MADV_HUGEPAGE}},
+};
+// clang-format on
 
 uint32_t calculate(uint16_t code, uint32_t a, uint32_t operand) {
   switch (BPF_OP(code)) {
@@ -108,6 +131,9 @@ uint32_t verdict(Filter filter, const seccomp_data& call) {
 }  // namespace
 
 bool permits(long number, const std::array<long, 6>& arguments) {
+  for (size_t i = 0; inherited_refusals >> i != 0 && i < std::size(kUses); i++) {
+    if ((inherited_refusals >> i & 1) != 0 && kUses[i].number == number) return false;
+  }
   seccomp_data call{static_cast<int>(number), arch::kAuditArch, 0, {}};
   std::copy(arguments.begin(), arguments.end(), call.args);
   const unsigned count = load(filter_count);
@@ -118,6 +144,18 @@ bool permits(long number, const std::array<long, 6>& arguments) {
            return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
                   (action == SECCOMP_RET_ERRNO && answer != action);
          });
+}
+
+uint64_t refused_calls() {
+  uint64_t refused = 0;
+  for (size_t i = 0; i < std::size(kUses); i++)
+    refused |= permits(kUses[i].number, kUses[i].arguments) ? 0 : uint64_t{1} << i;
+  return refused;
+}
+
+void inherit(uint64_t refused) {
+  inherited_refusals = refused;
+  confined = true;
 }
 
 unsigned remember(const sock_fprog* filter) {

@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 
 #include <array>
+#include <cstdint>
 
 namespace libstat::seccomp {
 
@@ -12,6 +13,12 @@ inline bool confined = false;
 inline bool refused_a_call = false;
 
 bool permits(long number, const std::array<long, 6>& arguments);
+
+// Filters outlive exec. This is a bit for each call of the shim's that they forbid, for the next image to
+// inherit.
+uint64_t refused_calls();
+void inherit(uint64_t refused);
+inline uint64_t inherited_refusals = 0;
 
 // Call before the filter is installed. A null filter stands for strict mode, which permits nothing.
 // Returns a handle for forget().

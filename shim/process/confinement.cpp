@@ -1,13 +1,8 @@
 #include "shim/process/confinement.h"
 
-#include <sys/mman.h>
-#include <sys/prctl.h>
-
-#include <algorithm>
-
-#include "shim/format/placement.h"
 #include "shim/platform/seccomp.h"
 #include "shim/process/environment.h"
+#include "shim/stacks/frames.h"
 #include "shim/timeline/timeline.h"
 
 namespace libstat::confinement {
@@ -18,30 +13,9 @@ void prepare(bool map_ahead) {
   if (thread == nullptr) return;
   Work work(*thread);
   trace::prepare_for_restriction(map_ahead);
+  if (map_ahead) warm_up_unwinders();
   // /proc may be out of reach afterwards.
   timeline::sample_last(work);
-}
-
-// Filters outlive exec, and the new image knows nothing of them.
-bool permits_whole_shim() {
-  constexpr long kCalls[] = {
-      SYS_brk,        SYS_clock_gettime, SYS_close,          SYS_futex,           SYS_getcwd,
-      SYS_geteuid,    SYS_getpid,        SYS_getppid,        SYS_getrusage,       SYS_gettid,
-      SYS_lseek,      SYS_mincore,       SYS_mprotect,       SYS_mremap,          SYS_munmap,
-      SYS_nanosleep,  SYS_newfstatat,    SYS_pread64,        SYS_prlimit64,       SYS_read,
-      SYS_readlinkat, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_rt_sigtimedwait, SYS_sched_getaffinity,
-      SYS_tgkill};
-  constexpr long kAdvice[] = {MADV_WIPEONFORK, MADV_NOHUGEPAGE, MADV_HUGEPAGE};
-  constexpr long kSomeDescriptor = 3;
-  return std::ranges::all_of(kCalls, [](long number) { return seccomp::permits(number, {}); }) &&
-         seccomp::permits(SYS_openat, {AT_FDCWD, 0, format::kTraceOpenFlags}) &&
-         seccomp::permits(SYS_write, {kSomeDescriptor}) &&
-         seccomp::permits(SYS_fcntl, {kSomeDescriptor, F_OFD_SETLK}) &&
-         seccomp::permits(SYS_prctl, {PR_GET_NAME}) &&
-         seccomp::permits(SYS_mmap, {0, 0, PROT_READ | PROT_WRITE, MAP_SHARED, kSomeDescriptor}) &&
-         std::ranges::all_of(kAdvice, [](long advice) {
-           return seccomp::permits(SYS_madvise, {0, 0, advice});
-         });
 }
 
 }  // namespace
@@ -61,13 +35,13 @@ unsigned before_seccomp(const sock_fprog* filter) {
 
 void after_seccomp(unsigned handle, bool installed) {
   if (!installed) return seccomp::forget(handle);
-  if (trace::process != nullptr && !permits_whole_shim()) environment::keep_children_out();
+  if (const uint64_t refused = seccomp::refused_calls(); refused != 0 && trace::process != nullptr)
+    environment::pass_on_refusals(refused);
 }
 
 void before_losing_cycle_counter() {
   clocks.precise = CLOCK_MONOTONIC_COARSE;
   clocks.has_ticks = false;
-  if (current_thread() != nullptr) environment::keep_children_out();
 }
 
 }  // namespace libstat::confinement

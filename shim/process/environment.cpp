@@ -17,8 +17,7 @@ namespace {
 // The copy goes on the caller's stack.
 constexpr size_t kMaxChildVariables = 2048;
 
-char recording_off[] = "LIBSTAT_RUN=off";
-bool children_kept_out;
+bool has_refusals;
 const char* first_output;
 
 size_t count_of(char* const* list) {
@@ -71,18 +70,25 @@ void export_run() {
     while (vector[vector_size++].a_type != AT_NULL) {
     }
   }
-  auto* copy =
-      static_cast<char**>(map_table((count + 2) * sizeof(char*) + (vector_size + 1) * sizeof *vector));
+  const size_t list_bytes = (count + 2) * sizeof(char*) + (vector_size + 1) * sizeof *vector;
+  const std::string_view assignment = trace::run_assignment();
+  auto* copy = static_cast<char**>(map_table(list_bytes + assignment.size() + 1));
   if (copy == nullptr) return;
-  std::memcpy(copy_with(environ, trace::run_assignment(), copy), vector, vector_size * sizeof *vector);
+  // A copy, since a program may write over its environment to set its title.
+  char* text = reinterpret_cast<char*>(copy) + list_bytes;
+  std::ranges::copy(assignment, text);
+  std::memcpy(copy_with(environ, text, copy), vector, vector_size * sizeof *vector);
   environ = copy;
 }
 
-void keep_children_out() {
-  children_kept_out = true;
+void pass_on_refusals(uint64_t refused_calls) {
+  trace::set_refused_calls(refused_calls);
+  has_refusals = true;
   // For system and popen, which take `environ` as it is.
+  LIBSTAT_BUFFER static constinit trace::Assignment exported;
+  exported.clear() << trace::run_assignment();
   for (char** entry = environ; entry != nullptr && *entry != nullptr; entry++) {
-    if (value_if_named(*entry, format::kRunVariable) != nullptr) *entry = recording_off;
+    if (value_if_named(*entry, format::kRunVariable) != nullptr) *entry = exported.data();
   }
 }
 
@@ -94,11 +100,11 @@ size_t room_for_child(char* const* variables) {
   const bool has_own_run =
       find(variables, format::kRunVariable) != nullptr ||
       (output != nullptr && (first_output == nullptr || std::strcmp(output, first_output) != 0));
-  return children_kept_out || !has_own_run ? count + 2 : 0;
+  return has_refusals || !has_own_run ? count + 2 : 0;
 }
 
 char* const* for_child(char* const* variables, char** room) {
-  copy_with(variables, children_kept_out ? recording_off : trace::run_assignment(), room);
+  copy_with(variables, trace::run_assignment(), room);
   return room;
 }
 

@@ -1,6 +1,7 @@
 // The arguments and environment that the program started with, and the variable that its children need.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace libstat::environment {
@@ -15,8 +16,8 @@ const char* find(char* const* variables, std::string_view name);
 // Adds LIBSTAT_RUN to `environ` without calling malloc.
 void export_run();
 
-// The program has confined itself so tightly that a child could not start the shim and live.
-void keep_children_out();
+// Children inherit the program's seccomp filters, and must know which calls of the shim's those forbid.
+void pass_on_refusals(uint64_t refused_calls);
 
 // How many pointers for_child() needs; 0 if `variables` will do as they are.
 size_t room_for_child(char* const* variables);

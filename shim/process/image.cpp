@@ -12,6 +12,7 @@
 #include "shim/memory/residency.h"
 #include "shim/memory/side_table.h"
 #include "shim/platform/proc.h"
+#include "shim/platform/seccomp.h"
 #include "shim/process/children.h"
 #include "shim/process/environment.h"
 #include "shim/process/threads.h"
@@ -146,7 +147,10 @@ Thread* own_thread() {
 }  // namespace
 
 bool start_loaded(uint32_t flags, const char* libc_version) {
-  if (setting(format::kRunVariable) == std::string_view("off")) return false;
+  const std::string_view run = setting(format::kRunVariable);
+  if (run == "off") return false;
+  if (run.starts_with('!')) seccomp::inherit(first_number(run));
+  if (!seccomp::permits(SYS_clock_gettime, {})) clocks.precise = CLOCK_MONOTONIC_COARSE;
   measure_clocks();
   format::Usage at_load{};
   mark_moment(at_load);
@@ -238,6 +242,10 @@ void begin_exit() {
     const Work work(*thread);
     mark_moment(trace::process->at_exit);
   }
+}
+
+void resume() {
+  if (own_thread() != nullptr) store(trace::process->ending, format::Ending::none);
 }
 
 void finish(int status) {

@@ -18,5 +18,7 @@ bool is_forking();
 void enter_main();
 void begin_exit();
 void finish(int status);
+// It did not end after all.
+void resume();
 
 }  // namespace libstat::image

@@ -28,9 +28,9 @@ constexpr size_t kChunkThreads = (64 << 10) / sizeof(Thread);
 constexpr uint64_t kBriefLifeNs = kMillisecond;
 
 constinit Lock threads_lock;
-Thread* first_chunk;
-Thread* chunk;
-size_t chunk_used;
+Thread* first_thread;
+Thread* chunk;  // the next free place
+size_t chunk_room;
 uint32_t kept_count;
 Thread* oldest_ended;
 Thread* newest_ended;
@@ -44,11 +44,10 @@ Thread* map_chunk() {
 }
 
 Thread* add_thread() {
-  if (chunk == nullptr || chunk_used == kChunkThreads) {
-    chunk = map_chunk();
-    chunk_used = 0;
+  if (chunk_room == 0) {
+    if ((chunk = map_chunk()) == nullptr) return nullptr;
+    chunk_room = kChunkThreads;
   }
-  if (chunk == nullptr) return nullptr;
   auto* record = trace::add<ThreadRecord>();
   if (record == nullptr) {
     // It must still retire the blocks that it frees, though nobody will read its counts.
@@ -57,7 +56,8 @@ Thread* add_thread() {
     fetch_add(trace::process->lost.threads, 1);
   }
   record->usage = {kUnknown, kUnknown, kUnknown, kUnknown, kUnknown};
-  Thread& thread = chunk[chunk_used++];
+  Thread& thread = *chunk++;
+  chunk_room--;
   thread.record = record;
   thread.next = all_threads;
   sampler::start_thread(thread);
@@ -174,11 +174,13 @@ void begin(Thread& thread) {
 
 bool start_first() {
   threads_lock.reset_and_tell_if_held();
-  if (first_chunk == nullptr) first_chunk = map_chunk();
-  chunk = first_chunk;
+  // After a fork the thread keeps its place, for a signal handler may have forked while it was in use.
+  const bool had_place = local.thread != &unattached_thread;
+  chunk = had_place ? local.thread : nullptr;
+  chunk_room = had_place ? 1 : 0;
   all_threads = oldest_ended = nullptr;
-  chunk_used = kept_count = 0;
-  Thread* thread = chunk == nullptr ? nullptr : add_thread();
+  kept_count = 0;
+  Thread* thread = first_thread = add_thread();
   if (thread == nullptr) return false;
   trace::process->thread_count = trace::process->running_thread_count = trace::process->peak_thread_count = 1;
   begin(*thread);
@@ -186,13 +188,13 @@ bool start_first() {
 }
 
 bool were_wiped() {
-  return first_chunk != nullptr && first_chunk->record == nullptr;
+  return first_thread != nullptr && first_thread->record == nullptr;
 }
 
 void wipe() {
-  if (first_chunk != nullptr && !were_wiped())
-    std::memset(static_cast<void*>(first_chunk), 0, kChunkThreads * sizeof(Thread));
-  local.thread = &unattached_thread;
+  if (were_wiped()) return;
+  *first_thread = {};
+  if (local.thread != &unattached_thread) *local.thread = {};
 }
 
 void adopt() {

@@ -6,6 +6,7 @@
 
 #include "shim/platform/budget.h"
 #include "shim/platform/flat_map.h"
+#include "shim/stacks/frame_check.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/stacks/modules.h"
 #include "shim/stacks/recent_stacks.h"
@@ -134,11 +135,18 @@ uint32_t try_capture_stack(Work& work, bool important) {
   if (!important && trace::process->stack_mode != format::StackMode::all &&
       event_budget.credit_ns(work.start_ns) < 0)
     return 0;
-  const Holding holding(stacks_lock, 5 * kMillisecond);
+  const HoldingStacks holding(5 * kMillisecond);
   if (!holding) return 0;
   const uint32_t id = capture_stack();
   if (!important) event_budget.spend(work.start_ns, work.elapsed_ns());
   return id;
+}
+
+void warm_up_unwinders() {
+  const HoldingStacks holding;
+  for (const bool wants_slots : {false, true}) {
+    if (holding && trace::process->stack_mode != format::StackMode::off) unwind(code_epoch(), wants_slots);
+  }
 }
 
 void begin_unloading() {
@@ -155,7 +163,9 @@ void reset_frames_after_fork(bool consistent) {
   if (std::exchange(frame_count, 0) != 0) last_path.depth = 0;
   recent_stacks::forget_all();
   reset_modules_after_fork(consistent);
-  if (!consistent) libunwind::give_up();
+  if (consistent) return;
+  libunwind::give_up();
+  reset_frame_checks_after_fork();
 }
 
 }  // namespace libstat

@@ -10,6 +10,12 @@ namespace libstat {
 // Guards the unwinder and every table in this folder.
 inline constinit Lock stacks_lock;
 
+// Holds stacks_lock, and first drops a parent's tables if a fork could not. sites.cpp defines it.
+class HoldingStacks : public Holding {
+ public:
+  explicit HoldingStacks(uint64_t patience_ns = kLongPatienceNs);
+};
+
 // The caller holds stacks_lock. 0 if there is no stack.
 uint32_t capture_stack();
 format::Location locate(uintptr_t address);
@@ -17,6 +23,9 @@ format::Location locate(uintptr_t address);
 // For hooks that a collector may call while it has stopped the lock's holder: never waits long. Unless the
 // stack is `important`, `auto` takes it only within a budget.
 uint32_t try_capture_stack(Work& work, bool important);
+
+// Each makes a system call when it is first used, which a sandbox may forbid.
+void warm_up_unwinders();
 
 // Around dlclose, after which an address may mean other code.
 void begin_unloading();

@@ -16,7 +16,7 @@
 
 #include "shim/platform/pages.h"
 #include "shim/platform/rebind.h"
-#include "shim/trace/thread.h"
+#include "shim/stacks/readable.h"
 
 namespace libstat::libunwind {
 namespace {
@@ -95,17 +95,9 @@ int visit_one_object(int (*visit)(dl_phdr_info*, size_t, void*), void* search) {
   return visit(&info, sizeof info, search);
 }
 
-bool is_readable(uintptr_t address) {
-  const uintptr_t here = address_of(__builtin_frame_address(0));
-  if (here >= local.stack_low && address >= here && address + sizeof(unw_word_t) <= local.stack_high)
-    return true;
-  // The kernel reads the mask before it rejects `how`.
-  return address != 0 && Kernel::call(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(uint64_t)) == -EINVAL;
-}
-
 int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write,
                   void* /*cursor*/) {
-  if (!is_readable(address)) return -UNW_EINVAL;
+  if (!is_readable(address, address_of(__builtin_frame_address(0)))) return -UNW_EINVAL;
   auto* word = reinterpret_cast<void*>(address);
   std::memcpy(write != 0 ? word : value, write != 0 ? value : word, sizeof *value);
   return 0;

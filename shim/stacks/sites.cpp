@@ -5,6 +5,15 @@ namespace {
 
 FlatMap<format::SiteRecord*> sites;  // by frame id + 1
 
+bool has_parents_tables;
+
+void drop_tables(bool consistent) {
+  has_parents_tables = false;
+  sampled_blocks.clear(consistent);
+  sites.clear(consistent);
+  reset_frames_after_fork(consistent);
+}
+
 format::SiteRecord* site_of(uint32_t frame_id) {
   format::SiteRecord** site = sites.find_or_add(uint64_t{frame_id} + 1);
   if (site == nullptr) return nullptr;
@@ -73,11 +82,14 @@ void count_sampled_free(const Thread& thread, const SampledBlock& block) {
     add(block.site->short_lived_count, 1, block.weight);
 }
 
+HoldingStacks::HoldingStacks(uint64_t patience_ns) : Holding(stacks_lock, patience_ns) {
+  if (*this && has_parents_tables) drop_tables(true);
+}
+
 void reset_sites_after_fork() {
-  const bool consistent = !stacks_lock.reset_and_tell_if_held();
-  sampled_blocks.clear(consistent);
-  sites.clear(consistent);
-  reset_frames_after_fork(consistent);
+  // A signal handler has forked in the middle of our work, which the child is about to finish.
+  has_parents_tables = stacks_lock.is_held_by_caller();
+  if (!has_parents_tables) drop_tables(!stacks_lock.reset_and_tell_if_held());
 }
 
 }  // namespace libstat

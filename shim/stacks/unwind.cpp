@@ -9,6 +9,7 @@
 
 #include "shim/platform/elf.h"
 #include "shim/platform/pages.h"
+#include "shim/stacks/frame_check.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/trace/thread.h"
 
@@ -22,16 +23,23 @@ constexpr size_t kRoomNeededBytes = 24 << 10;
 LIBSTAT_BUFFER void* addresses[kMaxDepth + kShimFrames];
 LIBSTAT_BUFFER ReturnSlot slots[kMaxDepth + kShimFrames];
 size_t depth, slot_count;
+uint64_t walk_epoch;
 jmp_buf out_of_tables;
 char* private_stack;
 uintptr_t shim_start, shim_end;
+
+bool is_shim(void* address) {
+  return address_of(address) >= shim_start && address_of(address) < shim_end;
+}
 
 _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* /*unused*/) {
   const uintptr_t address = _Unwind_GetIP(context);
   if (address == 0) return _URC_END_OF_STACK;
   slots[slot_count++] = {_Unwind_GetCFA(context) - sizeof address, address};
   addresses[depth++] = reinterpret_cast<void*>(address);
-  return depth < std::size(addresses) ? _URC_NO_REASON : _URC_END_OF_STACK;
+  if (is_shim(addresses[depth - 1]) && depth < std::size(addresses)) return _URC_NO_REASON;
+  return depth < std::size(addresses) && leads_somewhere(context, walk_epoch) ? _URC_NO_REASON
+                                                                              : _URC_END_OF_STACK;
 }
 
 void walk_with_gcc() {
@@ -56,10 +64,6 @@ bool walk_on_private_stack(void (*walk)()) {
   return true;
 }
 
-bool is_shim(void* address) {
-  return address_of(address) >= shim_start && address_of(address) < shim_end;
-}
-
 }  // namespace
 
 Unwound unwind(uint64_t code_epoch, bool wants_slots) {
@@ -75,6 +79,7 @@ Unwound unwind(uint64_t code_epoch, bool wants_slots) {
   const bool cached = !wants_slots && libunwind::is_ready(code_epoch);
   void (*const walk)() = cached ? walk_with_libunwind : walk_with_gcc;
   depth = slot_count = 0;
+  walk_epoch = code_epoch;
   // Switching stacks costs little beside GCC's unwinder, but more than all of libunwind's work.
   if (((cached && has_room) || !walk_on_private_stack(walk)) && has_room) walk();
   errno = saved_errno;

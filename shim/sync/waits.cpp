@@ -60,7 +60,7 @@ LockRecord* find_lock(SyncKind kind, uintptr_t address) {
   if (address != 0 && !work.nested()) {
     // Now, in case the wait never ends.
     record->frame_id = try_capture_stack(work, is_early);
-    if (const Holding holding(stacks_lock, 5 * kMillisecond); holding) record->location = locate(address);
+    if (const HoldingStacks holding(5 * kMillisecond); holding) record->location = locate(address);
   }
   trace::publish(*record);
   return record;

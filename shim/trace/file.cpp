@@ -11,6 +11,7 @@
 #include "shim/platform/kernel.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/proc.h"
+#include "shim/platform/seccomp.h"
 
 namespace libstat::trace {
 namespace {
@@ -19,8 +20,8 @@ constexpr uint64_t kReserveBytes = 2 << 20;
 
 LIBSTAT_BUFFER constinit format::Placement<Kernel> placement;
 LIBSTAT_BUFFER constinit format::Path moved_path;
-LIBSTAT_BUFFER constinit format::Text<format::Path::capacity() + 64> assignment;
-std::string_view first_path;
+LIBSTAT_BUFFER constinit Assignment assignment;
+LIBSTAT_BUFFER constinit format::Path first_path;
 format::RunIdentity this_run;
 long startup_fd = -1;
 
@@ -35,8 +36,8 @@ bool is_this_run(long fd) {
 long open_trace() {
   for (const bool moved : {false, true}) {
     if (moved)
-      format::append_run_suffix(moved_path.clear() << first_path, this_run.start_unix_ns, this_run.first_pid,
-                                0);
+      format::append_run_suffix(moved_path.clear() << first_path.view(), this_run.start_unix_ns,
+                                this_run.first_pid, 0);
     const long fd = Kernel::call(SYS_openat, AT_FDCWD, moved ? moved_path.c_str() : first_path.data(),
                                  format::kTraceOpenFlags);
     if (fd < 0) continue;
@@ -122,9 +123,8 @@ bool map_header(long fd) {
 void remember_run(uint64_t start_unix_ns, int32_t first_pid, std::string_view path) {
   this_run.start_unix_ns = start_unix_ns;
   this_run.first_pid = first_pid;
-  format::append_run_value(assignment.clear() << format::kRunVariable << "=", this_run, path);
-  first_path = assignment.view();
-  first_path.remove_prefix(first_path.find(':') + 1);
+  first_path.clear() << path;
+  set_refused_calls(seccomp::inherited_refusals);
 }
 
 }  // namespace
@@ -138,6 +138,7 @@ bool create(std::string_view pattern, std::string_view program, uint32_t flags) 
 }
 
 bool join(std::string_view run_value) {
+  if (run_value.starts_with('!')) run_value.remove_prefix(run_value.find(' ') + 1);
   const size_t colon = run_value.find(':');
   if (colon == std::string_view::npos) return false;
   remember_run(first_number(run_value), static_cast<int32_t>(number_after(run_value, "-")),
@@ -145,6 +146,12 @@ bool join(std::string_view run_value) {
   const long fd = open_trace();
   if (fd >= 0) format::lock_trace<Kernel>(fd, F_RDLCK);
   return map_header(fd);
+}
+
+void set_refused_calls(uint64_t refused_calls) {
+  assignment.clear() << format::kRunVariable << "=";
+  if (refused_calls != 0) assignment << "!" << refused_calls << " ";
+  format::append_run_value(assignment, this_run, first_path.view());
 }
 
 char* run_assignment() {

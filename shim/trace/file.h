@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "shim/format/file.h"
+#include "shim/format/text.h"
 
 namespace libstat::trace {
 
@@ -14,7 +15,10 @@ bool create(std::string_view pattern, std::string_view program, uint32_t flags);
 bool join(std::string_view run_value);
 
 // "LIBSTAT_RUN=...", by which descendants find this trace.
+using Assignment = format::Text<format::Path::capacity() + 96>;
 char* run_assignment();
+// Puts "!<seccomp::refused_calls()>" before the run's id.
+void set_refused_calls(uint64_t refused_calls);
 
 // Zeroed, mapped, and backed by disk blocks; or null. One caller at a time.
 format::ExtentHeader* add_extent(size_t bytes);
