@@ -1,0 +1,323 @@
+#include <regex>
+
+#include "reporter/compare/benchmark.h"
+#include "tests/support/test.h"
+
+namespace libstat::test {
+namespace {
+
+const std::string kBaseLog = source_path("tests/samples/nofib-base.log");
+const std::string kNewLog = source_path("tests/samples/nofib-new.log");
+
+std::string compared(const Arguments& arguments) {
+  return output_of(Arguments{statreport_path(), "compare"} + arguments);
+}
+
+// The cells of each row of each table, by "TITLE/ROW".
+std::map<std::string, Arguments> table_cells(const std::string& text) {
+  const std::regex gap("  +");
+  std::map<std::string, Arguments> rows;
+  std::string title;
+  for (std::string line : lines_of(text)) {
+    if (line.empty() || line.starts_with("--")) continue;
+    line.erase(0, line.find_first_not_of(' '));
+    const Arguments cells{std::sregex_token_iterator(line.begin(), line.end(), gap, -1), {}};
+    if (cells.size() == 1) title = contains(line, " against ") ? "NoFib Results" : line;
+    if (cells.size() > 1 && cells[0] != "Program") {
+      rows[title + "/" + (cells[0] == "Average" ? "Geometric Mean" : cells[0])].assign(cells.begin() + 1,
+                                                                                       cells.end());
+    }
+  }
+  return rows;
+}
+
+std::string log_of(const std::string& name, const std::vector<int>& allocated_bytes) {
+  std::string log = fmt::format("==nofib== {0}: time to run {0} follows...\n", name);
+  for (const int bytes : allocated_bytes) {
+    log += fmt::format(
+        "<<ghc: {} bytes, 1 GCs, 1/1 avg/max bytes residency (1 samples), 1M in use, 0.0 INIT (0.0 elapsed), "
+        "1.0 MUT (1.0 elapsed), 0.0 GC (0.0 elapsed) :ghc>>\n",
+        bytes);
+  }
+  return log;
+}
+
+std::string as_windows_saves(const std::string& text) {
+  return "\xef\xbb\xbf\r\n" + std::regex_replace(text, std::regex("\n"), "\r\n\r\n");
+}
+
+Recording holding(int bytes) {
+  return Recording({program("launched"), "hold", std::to_string(bytes)},
+                   {.env = {{"LIBSTAT_STACKS", "all"}}});
+}
+
+int gate(const Arguments& sides, const std::string& limit) {
+  return statreport(Arguments{"check"} + sides + Arguments{"--max", limit}).status;
+}
+
+}  // namespace
+
+TEST_CASE("the sample logs give nofib-analyse's cells, apart from its faults") {
+  auto theirs = table_cells(read_file(source_path("tests/samples/nofib-analysis.txt")));
+  // It clamps beta's -99% at -95%, and shows quick's growth from 0 as 0.0%.
+  theirs["Allocations/-1 s.d."][1] = "-97.4%";
+  theirs["Allocations/+1 s.d."][1] = "+185.0%";
+  theirs["Allocations/Geometric Mean"][1] = theirs["NoFib Results/Geometric Mean"][1] = "-72.9%";
+  theirs["NoFib Results/Min"][1] = "-99.0%";
+  theirs["Total Memory in use/quick"][1] = theirs["NoFib Results/quick"][4] = "0 -> 7340032";
+  theirs["Total Memory in use/-1 s.d."][1] = "+0.0%";
+  theirs["Total Memory in use/+1 s.d."][1] = "+20.0%";
+  theirs["Total Memory in use/Geometric Mean"][1] = theirs["NoFib Results/Geometric Mean"][4] = "+9.5%";
+  theirs["NoFib Results/Max"][4] = "from 0";
+  // Its tables of cachegrind's counts are empty.
+  std::erase_if(theirs, [](const auto& row) {
+    return row.first.starts_with("Instr") || row.first.starts_with("Memory ") ||
+           row.first.starts_with("Cache");
+  });
+  REQUIRE(theirs.size() == 17 * 6 + 6);
+
+  auto ours = table_cells(compared({kBaseLog, kNewLog}));
+  for (const auto& [row, cells] : theirs) {
+    CAPTURE(row);
+    CHECK(ours[row] == cells);
+  }
+  CHECK(ours["Peak Residency/alpha"] == Arguments{"900", "0.0%"});
+}
+
+TEST_CASE("logs and JSON as people save them read like clean ones") {
+  const Scratch scratch;
+  const Recording recording = holding(1'000'000);
+  const std::string log = read_file(kBaseLog);
+  const std::string json = statreport({"--json", recording.trace}).out;
+  const std::string chatty = "{ chatter\n" + std::regex_replace(log, std::regex("<<ghc|==nofib"),
+                                                                "\xff 1 bytes, done\nno newline$&");
+  const std::string compiled =
+      "==nofib== alpha: time to compile Main follows...\n" + lines_of(log_of("x", {5}))[1] + "\n" + log;
+  for (const auto& [clean, saved] : {std::pair(log, as_windows_saves(log)),
+                                     {log, chatty},
+                                     {log, compiled},
+                                     {json, as_windows_saves(json)}}) {
+    write_file(scratch / "side", clean);
+    const std::string expected = compared({scratch / "side", kNewLog});
+    write_file(scratch / "side", saved);
+    CHECK(compared({scratch / "side", kNewLog}) == expected);
+  }
+}
+
+TEST_CASE("a trace, its JSON and its nofib log compare as equal") {
+  const Recording recording = holding(1'000'000);
+  for (const std::string flag : {"--json", "--nofib"}) {
+    statreport({flag, "--report", recording.scratch / "saved", recording.trace});
+    auto cells = table_cells(compared({recording.trace, recording.scratch / "saved"}));
+    CHECK(cells["launched/Peak Residency"] == Arguments{"1000000", "1000000", "0.0%", "heap.max_live_bytes"});
+    for (const char* row : {"Slop", "GC Elapsed Time", "GC(1) Count", "Lock Wait", "Spins", "Yields"})
+      CHECK(cells.contains(fmt::format("launched/{}", row)));
+  }
+}
+
+TEST_CASE("with repeats, only a change beyond noise is marked, and a failed run gives no change") {
+  const Scratch scratch;
+  write_file(scratch / "a", log_of("noisy", {80, 100, 120}) + log_of("steady", {99, 100, 101}) +
+                                log_of("gone", {5}) + log_of("crashed", {100}));
+  write_file(scratch / "b", log_of("noisy", {90, 110, 130}) + log_of("steady", {109, 110, 111}) +
+                                log_of("gone", {0}) + log_of("crashed", {1}) +
+                                "**** expected exit status 0 not seen ; got 139\n");
+  auto cells = table_cells(compared({scratch / "a", scratch / "b"}));
+  CHECK(cells["Allocations/noisy"] == Arguments{"100", "+10.0%"});
+  CHECK(cells["Allocations/steady"] == Arguments{"100", "+10.0%*"});
+  CHECK(cells["Allocations/gone"] == Arguments{"5", "-100.0%"});
+  CHECK(cells["Allocations/crashed"] == Arguments{"100", "1 (partial)"});
+  CHECK(cells["Allocations/Geometric Mean"] == Arguments{"-----", "+10.0%"});
+}
+
+TEST_CASE("Student's t agrees with the tables") {
+  CHECK(student_t(0.95, 1) == Approx(12.7062).epsilon(1e-4));
+  CHECK(student_t(0.95, 2) == Approx(4.3027).epsilon(1e-4));
+  CHECK(student_t(0.95, 9) == Approx(2.2622).epsilon(1e-4));
+  CHECK(student_t(0.99, 30) == Approx(2.7500).epsilon(1e-4));
+}
+
+TEST_CASE("a directory is a suite, whose runs are matched by program and arguments") {
+  const Scratch scratch;
+  for (const std::string side : {"base", "new"}) {
+    std::filesystem::create_directory(scratch / side);
+    for (const char* bytes : {"500000", "500000", "900000"})
+      statreport({"run", "-o", scratch / side + "/%p", program("launched"), "hold", bytes});
+  }
+  statreport({"run", "-o", scratch / "base/only", "true"});
+  write_file(scratch / "new/README", "Today's runs\n");
+  const Json result = statreport_json({"compare", "--json", scratch / "base", scratch / "new"});
+  const Json& programs = at(result, "tables.0.programs");
+  REQUIRE(programs.size() == 3);
+  CHECK(at(programs, "0.name") == "launched hold 500000");
+  CHECK(at(programs, "0.sides.1.run_count") == 2);
+  CHECK(at(programs, "1.sides.1.value") == 900000);
+  CHECK(at(programs, "2.sides.1.value").is_null());
+  CHECK(contains(result["notes"].dump(), "README"));
+  CHECK(gate({scratch / "base", scratch / "new"}, "heap.max_live_bytes=+5%") == 2);
+}
+
+TEST_CASE("compare and check name the site that grew, and no other") {
+  const Recording base = holding(1'000'000);
+  const Recording grown = holding(1'130'000);
+  const Outcome checked = statreport({"check", base.trace, grown.trace, "--max", "heap.max_live_bytes=+5%"});
+  CHECK(contains(checked.out, "(+13.0%): over the limit of +5% by 80,000 bytes"));
+  for (const std::string& text : {compared({base.trace, grown.trace}), checked.out}) {
+    CHECK(contains(text, "hold_growing"));
+    CHECK_FALSE(contains(text, "hold_steady"));
+  }
+}
+
+TEST_CASE("a name stays text in Markdown, CSV and JSON") {
+  const Scratch scratch;
+  const std::string name = "=a|<b>,\"\x1b\xff";
+  write_file(scratch / "log", log_of(name, {100}) + log_of("plain", {100}));
+  const Arguments sides{scratch / "log", scratch / "log"};
+  CHECK(contains(compared(sides + Arguments{"--format", "markdown"}),
+                 "| =a\\|&lt;b>,\"\\\\x1b\xef\xbf\xbd | 100 | 0.0% |\n"));
+  CHECK(contains(compared(sides + Arguments{"--format", "csv"}),
+                 ",\"'=a|<b>,\"\"\\x1b\xef\xbf\xbd\",mean,log,1,100,0.000000,"));
+  CHECK(at(Json::parse(compared(sides + Arguments{"--format", "json"})), "tables.0.programs.0.name") ==
+        "=a|<b>,\"\x1b\xef\xbf\xbd");
+}
+
+TEST_CASE("a side that holds no results gets one line and status 2") {
+  const Scratch scratch;
+  const std::string content =
+      GENERATE("", "hello\n", "{\"schema\": 1, \"run\": {", "{\"schema\": 99, \"run\": {}}",
+               "{\"sites\": []}", R"({"run": {"heap": {"allocated_bytes": "many"}}, "processes": [{}]})");
+  write_file(scratch / "side", content);
+  const Outcome outcome = statreport({"compare", scratch / "side", kBaseLog});
+  CHECK(outcome.status == 2);
+  CHECK(lines_of(outcome.err).size() == 1);
+  CHECK(contains(outcome.err, scratch / "side"));
+}
+
+TEST_CASE("a planted 6% fails a 5% limit and 4% passes, a hundred times out of a hundred") {
+  const Recording base = holding(1'000'000);
+  for (int i = 0; i < 100; i++) {
+    REQUIRE(gate({base.trace, holding(1'060'000).trace}, "heap.max_live_bytes=+5%") == 1);
+    REQUIRE(gate({base.trace, holding(1'040'000).trace}, "heap.max_live_bytes=+5%") == 0);
+  }
+}
+
+TEST_CASE("a limit is a share, a difference or an amount, and a figure at its limit passes") {
+  const Recording base = holding(1'000'000);
+  const Recording grown = holding(1'050'000);
+  const std::string saved = base.scratch / "base.json";
+  statreport({"--json", "--report", saved, base.trace});
+  for (const auto& [limit, status] : std::map<std::string, int>{{"+5%", 0},
+                                                                {"+4.99%", 1},
+                                                                {"-1%", 1},
+                                                                {"+50kB", 0},
+                                                                {"+49999", 1},
+                                                                {"1.05MB", 0},
+                                                                {"1MiB", 1},
+                                                                {"", 2},
+                                                                {"nan", 2},
+                                                                {"5s", 2},
+                                                                {"+-5%", 2}}) {
+    CAPTURE(limit);
+    CHECK(gate({saved, grown.trace}, "heap.max_live_bytes=" + limit) == status);
+  }
+  CHECK(gate({grown.trace}, "heap.max_live_bytes=2MiB") == 0);
+  CHECK(gate({grown.trace}, "heap.max_live_bytes=+5%") == 2);
+  CHECK(statreport({"check", grown.trace, "--max", "heap.free_count=2", "time.total.wall_seconds=1ns"})
+            .status == 1);
+  CHECK(gate({kBaseLog, kNewLog}, "memory.max_rss_bytes=+1000%") == 1);
+}
+
+TEST_CASE("check never passes because it could not see") {
+  const Scratch scratch;
+  const Recording base = holding(1'000'000);
+  const Outcome misspelt = statreport({"check", base.trace, "--max", "heap.max_live_byte=1GiB"});
+  CHECK(misspelt.status == 2);
+  CHECK(contains(misspelt.err, "did you mean heap.max_live_bytes"));
+
+  statreport({"run", "-o", scratch / "static", program("launched_static")});
+  statreport({"run", "-o", scratch / "partly", "sh", "-c", "\"$0\"; exit 0", program("launched_static")});
+  const Background running({program("launched"), "count-signals"}, preloaded(scratch / "running"));
+  running.wait_for_output("ready");
+  for (const std::string name : {"static", "partly", "running"}) {
+    CAPTURE(name);
+    statreport({"--json", "--report", scratch / "saved", scratch / name});
+    for (const std::string& unseen : {scratch / name, scratch / "saved"}) {
+      CHECK(gate({base.trace, unseen}, "heap.max_live_bytes=+5%") == 2);
+      CHECK(gate({unseen, base.trace}, "heap.max_live_bytes=+1GiB") == 2);
+      CHECK(gate({unseen, "--allow-partial"}, "heap.max_live_bytes=1GiB") == 0);
+    }
+  }
+  CHECK(gate({scratch / "static"}, "time.total.cpu_seconds=60s") == 0);
+}
+
+TEST_CASE("bench interleaves its runs, and times only those without the shim") {
+  const Scratch scratch;
+  const Json result = statreport_json({"bench", "--json", "-r", "4", "--allocators", "mimalloc,jemalloc",
+                                       "--", "sh", "-c", "echo noise; echo \"$LD_PRELOAD\" >> log"},
+                                      {.env = {{"TMPDIR", scratch.path()}}, .directory = scratch.path()});
+  std::string order;
+  for (const std::string& line : lines_of(read_file(scratch / "log")))
+    order += (contains(line, "libstat.so") ? "MJ" : "mj")[contains(line, "jemalloc") ? 1 : 0];
+  CHECK(order == "MJJMMJjmmjjmmjjm");
+  CHECK(at(result, "allocators.1.wall_seconds.values").size() == 4);
+  CHECK(number(result, "allocators.1.wall_seconds.margin") > 0);
+  CHECK(number(result, "allocators.1.max_slop_bytes.mean") > 0);
+  CHECK(scratch.names() == Arguments{"log"});
+}
+
+TEST_CASE("a failing command or an unknown allocator stops bench") {
+  const Outcome failed = statreport({"bench", "--", "sh", "-c", "echo out of cheese >&2; exit 3"});
+  CHECK(failed.status == 2);
+  CHECK(contains(failed.err, "exit status 3, saying: out of cheese"));
+  CHECK(statreport({"bench", "--allocators", "glibc,nomalloc", "true"}).status == 2);
+  CHECK(statreport({"bench", "--allocators", "glibc,mimalloc", program("launched_static")}).status == 2);
+}
+
+TEST_CASE("the verdict finds a real lead, and seldom sees one in noise") {
+  std::mt19937 random(7);
+  const auto contender = [&random](const std::string& name, double seconds) {
+    Contender timed{name, {}, {}, {}, {}, {}};
+    for (int i = 0; i < 10; i++)
+      timed.wall_seconds.push_back(std::normal_distribution(seconds, 0.05)(random));
+    return timed;
+  };
+  int false_alarms = 0;
+  for (int i = 0; i < 500; i++)
+    false_alarms +=
+        benchmark_verdict({contender("a", 1), contender("b", 1)}) == "no clear difference." ? 0 : 1;
+  CHECK(false_alarms < 15);
+  CHECK(benchmark_verdict({contender("a", 1), contender("b", 0.8), contender("c", 1.2)})
+            .starts_with("b is fastest"));
+}
+
+TEST_CASE("bench finds no clear difference between an allocator and itself", "[heavy]") {
+  int level_count = 0;
+  for (int i = 0; i < 10; i++) {
+    const Outcome outcome = statreport(
+        {"bench", "--allocators", "glibc,glibc", "lua5.4", "-e", "for i = 1, 5e4 do local t = {i} end"});
+    level_count += contains(outcome.out, "no clear difference") ? 1 : 0;
+  }
+  CHECK(level_count >= 9);
+}
+
+TEST_CASE("bench ranks allocators on Lua as hyperfine does, wherever both are sure", "[heavy]") {
+  const Scratch scratch;
+  const std::string script = source_path("scripts/bench/workloads/trees.lua");
+  const Json ours = statreport_json(
+      {"bench", "--json", "-r", "6", "-w", "0", "--allocators", "glibc,mimalloc", "lua5.4", script});
+  output_of({"hyperfine", "-N", "-r", "6", "--export-json", scratch / "times", "-L", "preload",
+             ",libmimalloc.so", "env LD_PRELOAD={preload} lua5.4 '" + script + "'"});
+  const Json theirs = Json::parse(read_file(scratch / "times"));
+  // CPU time, because other work on the machine moves elapsed time far more.
+  const auto their_seconds = [&theirs](int i) {
+    return number(theirs["results"][i], "user") + number(theirs["results"][i], "system");
+  };
+  const double our_ratio =
+      number(ours, "allocators.1.cpu_seconds.mean") / number(ours, "allocators.0.cpu_seconds.mean");
+  const double their_ratio = their_seconds(1) / their_seconds(0);
+  CAPTURE(our_ratio, their_ratio);
+  CHECK_FALSE((std::min(our_ratio, their_ratio) < 0.9 && std::max(our_ratio, their_ratio) > 1.1));
+  CHECK(number(ours, "allocators.0.cpu_seconds.mean") == Approx(their_seconds(0)).epsilon(0.6));
+}
+
+}  // namespace libstat::test
