@@ -33,7 +33,14 @@
   document.querySelector("#theme").click();
   seen.themeChanged = background() !== before;
 
-  seen.charts = document.querySelectorAll("#chart canvas").length;
+  const legend = () => document.querySelector("#legend").textContent;
+  const plot = [...document.querySelectorAll("#chart canvas")].at(-1);
+  const {left, right, top} = plot.getBoundingClientRect();
+  const legends = [left + 80, right - 8].map((clientX) => {
+    plot.dispatchEvent(new MouseEvent("mousemove", {bubbles: true, clientX, clientY: top + 50}));
+    return legend();
+  });
+  seen.legendFollowsMouse = legends[0] !== legends[1];
   seen.sections = Object.fromEntries([...document.querySelectorAll("header, section")].map(
       (section) => [section.id || "header", section.textContent]));
   seen.injected = document.querySelectorAll("img, svg, u").length;

@@ -47,7 +47,7 @@ Json drive_page(const std::string& trace) {
   // A request that the page's policy refuses is reported there too.
   CAPTURE(outcome.err);
   REQUIRE_FALSE(contains(outcome.err, ":CONSOLE"));
-  const Json seen = Json::parse(lines_of(outcome.out).at(2));
+  Json seen = Json::parse(lines_of(outcome.out).at(2));
   CHECK(seen["requests"] == 0);
   return seen;
 }
@@ -161,7 +161,7 @@ TEST_CASE("the page zooms and searches, and names stay text", "[heavy]") {
   CHECK(number(seen, "Allocated.churn") == Approx(0.86).margin(0.01));
   CHECK(number(seen, "Lock wait.wait_at_gate") == 1);
   CHECK(seen["themeChanged"] == true);
-  CHECK(seen["charts"] > 0);
+  CHECK(seen["legendFollowsMouse"] == true);
 
   CHECK(seen["injected"] == 0);
   CHECK(seen["start"].contains("<u>hold</u><svg/onload=alert(1)></script>"));

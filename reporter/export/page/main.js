@@ -22,6 +22,6 @@ byId("footer").textContent = report.footer;
 byId("links").append(...[...document.querySelectorAll("section")].map(
     (section) => element("a", {href: `#${section.id}`}, section.querySelector("h2").textContent)));
 
-if (report.rss.length + report.heap.length) chart = new MemoryChart(report.rss, report.heap);
-else byId("memory").querySelector(".plot").replaceWith(element("p", {className: "caption"}, "Memory was not sampled."));
+if (report.rss.length > 1 || report.heap.length > 1) chart = new MemoryChart(report.rss, report.heap);
+else byId("memory").querySelector(".plot").replaceWith(element("p", {className: "caption"}, "Too few samples to draw."));
 new FlameGraph(report.flame);
