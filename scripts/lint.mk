@@ -34,8 +34,15 @@ lint-scripts:
 	shellcheck -x .ci/run $(shell find scripts tests -name '*.sh' -o -name '*.bash')
 	mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard scripts/bench/*.py)
 
+# The reporter is built as one unit without optimisation, which takes a fraction of the time.
+CLANG_BUILD := $(BUILD)/clang
+check-clang: $(BUILD)/lint/reporter.cpp $(PAGE).o ## Check that clang builds a working shim and reporter
+	$(MAKE) BUILD=$(CLANG_BUILD) CXX=clang++ $(CLANG_BUILD)/libstat.so
+	clang++ -std=c++20 -I. $(WARNINGS) $(CPPFLAGS) $^ $(REPORTER_LIBS) -o $(CLANG_BUILD)/statreport
+	$(CLANG_BUILD)/statreport run -o $(CLANG_BUILD)/trace.bin -- ls / 2>&1 | grep 'bytes allocated in the heap'
+
 format: ## Format the C and C++ sources
 	@clang-format -i $(FORMATTED)
 
 FORCE:
-.PHONY: lint lint-shim lint-reporter lint-tests lint-programs lint-format lint-scripts format FORCE
+.PHONY: lint lint-shim lint-reporter lint-tests lint-programs lint-format lint-scripts check-clang format FORCE

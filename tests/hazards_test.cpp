@@ -109,6 +109,16 @@ TEST_CASE("a plugin loaded in another's place is unwound by its own tables") {
   CHECK(bytes_by_module["replaced_plugin_successor"] == 2e6);
 }
 
+TEST_CASE("a seccomp filter from before the run kills nothing, and costs no figure") {
+  const Scratch scratch;
+  output_of(
+      {program("service_manager"), "env", "LD_PRELOAD=" + shim_path(), program("resident_parts"), "keep"},
+      {.env = {{"LIBSTAT_STACKS", GENERATE("auto", "all")}}, .directory = scratch.path()});
+  const Json totals = statreport_json({"--json", scratch / "trace.bin"})["run"];
+  CHECK(number(totals, "heap.allocated_bytes") == 580e6);
+  CHECK(number(totals, "memory.breakdown.mapped_bytes") == Approx(32e6).epsilon(0.1));
+}
+
 TEST_CASE("a program started under a tight ulimit runs as it does alone") {
   const std::string limit = GENERATE("-f 0", "-f 1", "-f 8", "-f 20", "-f 40", "-f 100", "-v 8000",
                                      "-v 30000", "-d 3000", "-s 64", "-n 4");
@@ -125,6 +135,19 @@ TEST_CASE("a program started under a tight ulimit runs as it does alone") {
     const Json totals = Json::parse(read.out)["run"];
     CHECK((at(totals, "heap.allocated_bytes") == 60'000 || !totals["notes"].empty()));
   }
+}
+
+TEST_CASE("a child in a new pid namespace joins the tree") {
+  if (!can_mount()) return;
+  const Json report = record({"unshare", geteuid() == 0 ? "-pf" : "-Urpf", "--mount-proc", program("family"),
+                              "posix_spawn", "SIGKILL", "waitpid"});
+  const Json& child = report["processes"].back();
+  CHECK(report["processes"].size() == 4);
+  CHECK(number(child, "heap.allocated_bytes") == 300'000);
+  CHECK(at(child, "end.kind") == "signalled");
+  CHECK(child["parent_id"] == at(report, "processes.2.id"));
+  CHECK(at(report, "processes.1.parent_id") == at(report, "processes.0.id"));
+  CHECK_FALSE(has_note(report["run"], "process_not_observed"));
 }
 
 TEST_CASE("a full or read-only disk leaves the program alone") {

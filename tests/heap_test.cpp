@@ -109,6 +109,14 @@ TEST_CASE("a program at a fixed address is not taken for one with its own malloc
   check_against_ledger({program("heap_calls_fixed_address")}, "mixed");
 }
 
+TEST_CASE("two copies of the shim count each call once") {
+  const Scratch scratch;
+  std::filesystem::copy_file(shim_path(), scratch / "libstat.so");
+  const Options options{.env = {{"LD_PRELOAD", shim_path() + ":" + scratch / "libstat.so"}}};
+  check_against_ledger({program("heap_calls")}, "mixed", options);
+  check_against_ledger({program("new_calls")}, "array", options);
+}
+
 TEST_CASE("SIGKILL loses no count") {
   const std::string scenario = GENERATE("malloc", "spike", "small_spikes", "mixed");
   const Recording recording({program("heap_calls"), scenario, "kill"});

@@ -89,9 +89,10 @@ TEST_CASE("bytes, count and peak agree with DHAT", "[heavy]") {
       for (const char* key : {"tb", "tbk", "gb"}) dhat[key] += number(point, key);
     }
     const Json heap = at(record(command, options), "run.heap");
-    CHECK(number(heap, "allocated_bytes") == Approx(dhat["tb"]).epsilon(0.002));
+    // Valgrind changes the environment and the addresses, and so the size of some tables.
+    CHECK(number(heap, "allocated_bytes") == Approx(dhat["tb"]).epsilon(0.002).margin(32768));
     CHECK(number(heap, "allocation_count") == Approx(dhat["tbk"]).epsilon(0.002));
-    CHECK(number(heap, "max_live_bytes") == Approx(dhat["gb"]).epsilon(0.002));
+    CHECK(number(heap, "max_live_bytes") == Approx(dhat["gb"]).epsilon(0.002).margin(32768));
   }
 }
 

@@ -111,5 +111,5 @@ def locks(bench: Bench) -> list[Case]:
             "sysbench-mutex",
             ["sysbench", "mutex", "--threads=2", "--mutex-locks=4000000", "--mutex-loops=50", "run"],
         ),
-        Case("sysbench-threads", ["sysbench", "threads", "--threads=4", "--events=2000", "--time=0", "run"]),
+        Case("sysbench-threads", ["sysbench", "threads", "--threads=4", "--events=500", "--time=0", "run"]),
     ]

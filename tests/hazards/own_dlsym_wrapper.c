@@ -1,5 +1,5 @@
 // kind: wraps malloc and dlsym itself, so that any symbol lookup allocates and locks
-// build: -pthread -ldl -rdynamic
+// build: -pthread -ldl -rdynamic -O2
 // exit: 0
 // min-bytes: 2000000
 
@@ -23,7 +23,7 @@ __attribute__((noinline)) static void note_lookup(void) {
   pthread_mutex_unlock(&lock);
 }
 
-__attribute__((optimize("O2"))) void* dlsym(void* handle, const char* name) {
+void* dlsym(void* handle, const char* name) {
   note_lookup();
   return next_dlsym(handle, name);
 }

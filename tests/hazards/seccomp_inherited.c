@@ -7,13 +7,7 @@
 
 int main(int argc, char** argv) {
   if (argc == 1) {
-    struct sock_filter rules[] = {LOAD_CALL_NUMBER,
-                                  ON_CALL(mincore, KILL_PROCESS),
-                                  ON_CALL(perf_event_open, KILL_PROCESS),
-                                  ON_CALL(process_vm_readv, KILL_PROCESS),
-                                  ON_CALL(ptrace, KILL_PROCESS),
-                                  VERDICT(ALLOW)};
-    confine(rules, COUNT_OF(rules));
+    confine_as_service();
     execl(argv[0], argv[0], "confined", NULL);
   }
   memset(malloc(20000000), 1, 10000000);

@@ -18,3 +18,14 @@ static inline void confine(struct sock_filter* rules, unsigned short count) {
   REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   REQUIRE(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0);
 }
+
+// A service manager's filter kills on calls that services seldom need.
+static inline void confine_as_service(void) {
+  struct sock_filter rules[] = {LOAD_CALL_NUMBER,
+                                ON_CALL(mincore, KILL_PROCESS),
+                                ON_CALL(perf_event_open, KILL_PROCESS),
+                                ON_CALL(process_vm_readv, KILL_PROCESS),
+                                ON_CALL(ptrace, KILL_PROCESS),
+                                VERDICT(ALLOW)};
+  confine(rules, COUNT_OF(rules));
+}

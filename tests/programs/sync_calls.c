@@ -79,8 +79,10 @@ static long call_form(void) {
   FORM(mtx_lock, &c11_mutex);
   FORM(mtx_trylock, &c11_mutex);
   FORM(mtx_timedlock, &c11_mutex, &wall_deadline);
+  // NOLINTBEGIN(bugprone-spuriously-wake-up-functions): the test counts exactly one wait.
   FORM(cnd_wait, &c11_condition, &c11_mutex);
   FORM(cnd_timedwait, &c11_condition, &c11_mutex, &wall_deadline);
+  // NOLINTEND(bugprone-spuriously-wake-up-functions)
   if (is(form, "futex_wait")) return syscall(SYS_futex, &futex_word, FUTEX_WAIT_PRIVATE, 0, NULL);
   if (is(form, "futex_wait_bitset"))
     return syscall(SYS_futex, &futex_word, FUTEX_WAIT_BITSET, 0, &steady_deadline, NULL,
