@@ -14,8 +14,7 @@ install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is 
 	  install -D -m 644 /dev/stdin $(call destination,share/man/man1/statreport.1)
 	install -D -m 644 scripts/packaging/completion.bash $(call destination,share/bash-completion/completions/statreport)
 	install -D -m 644 docs/statreport.schema.json $(call destination,share/libstat/statreport.schema.json)
-	install -D -m 644 README.md $(call destination,share/doc/libstat/README.md)
-	install -D -m 644 -t $(call destination,share/doc/libstat/docs) $(wildcard docs/*.*)
+	install -D -m 644 -t $(call destination,share/doc/libstat) $(wildcard docs/*.md docs/*.png)
 	$(LDCONFIG)
 
 uninstall: ## Undo an install with the same PREFIX and DESTDIR
