@@ -158,19 +158,15 @@ class Placement {
     if (fd < 0) return exists ? -EEXIST : fd;
 
     struct stat opened {};
-    long refusal = -EEXIST;
-    if (Kernel::call(SYS_fstat, fd, &opened) != 0 || !stat_path(named) || named.st_ino != opened.st_ino) {
-      refusal = -EAGAIN;
-    } else if (opened.st_size == 0) {
-      if (!exists ||
-          (opened.st_uid == Kernel::call(SYS_geteuid) && Kernel::call(SYS_fchmod, fd, 0600) == 0)) {
-        return fd;
-      }
-    } else if (move_finished_trace(fd)) {
-      refusal = -EAGAIN;
-    }
+    const bool is_still_there =
+        Kernel::call(SYS_fstat, fd, &opened) == 0 && stat_path(named) && named.st_ino == opened.st_ino;
+    const bool is_empty = is_still_there && opened.st_size == 0;
+    if (is_empty &&
+        (!exists || (opened.st_uid == Kernel::call(SYS_geteuid) && Kernel::call(SYS_fchmod, fd, 0600) == 0)))
+      return fd;
+    const bool is_worth_retrying = !is_still_there || move_finished_trace(fd);
     Kernel::call(SYS_close, fd);
-    return refusal;
+    return is_worth_retrying ? -EAGAIN : -EEXIST;
   }
 
   bool stat_path(struct stat& status) {

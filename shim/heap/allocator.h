@@ -57,7 +57,7 @@ namespace size_class {
 
 inline constexpr unsigned kCellShift = 3;
 inline constexpr size_t kMaxBytes = 32 << 10;
-LIBSTAT_BUFFER inline uint16_t usable_sizes[kMaxBytes / 8 + 1];
+LIBSTAT_BUFFER inline constinit uint16_t usable_sizes[kMaxBytes / 8 + 1]{};
 
 inline uint16_t& usable_bytes(size_t requested_bytes) {
   return usable_sizes[(requested_bytes + 7) / 8];

@@ -28,6 +28,11 @@ LIBSTAT_HOOK(void*, dlmopen, (Lmid_t name_space, const char* path, int flags)) {
   return LIBSTAT_NEXT(dlmopen)(name_space, path, flags);
 }
 
+// AddressSanitizer refuses to start behind another preload, unless it is told that this is meant.
+LIBSTAT_HOOK(const char*, __asan_default_options, ()) {
+  return "verify_asan_link_order=0";
+}
+
 LIBSTAT_HOOK(int, dlclose, (void* handle)) {
   begin_unloading();
   const int result = LIBSTAT_NEXT(dlclose)(handle);

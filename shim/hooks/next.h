@@ -17,7 +17,7 @@ enum class Symbol : size_t {
 const char* name_of(Symbol symbol);
 
 // Filled in on first use. The malloc family's are all known before any gate opens.
-inline void* next_addresses[static_cast<size_t>(Symbol::count)];
+inline constinit void* next_addresses[static_cast<size_t>(Symbol::count)]{};
 
 void* find_next_address(Symbol symbol);
 

@@ -1,12 +1,13 @@
 #include "shim/hooks/redirect.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "shim/format/process.h"
 #include "shim/heap/allocator.h"
 #include "shim/hooks/extended_calls.h"
 #include "shim/hooks/malloc.h"
 #include "shim/platform/rebind.h"
+#include "shim/trace/records.h"
 
 namespace libstat {
 namespace {
@@ -88,6 +89,14 @@ void rebind_bound_slots() {
   }
 }
 
+// A program's own malloc may be a wrapper or a whole allocator. Until it passes a call on, assume the worst.
+void* real_malloc;
+void* notice_wrapped_malloc(size_t bytes) {
+  known_next_address(Symbol::malloc) = real_malloc;
+  if (trace::process != nullptr) std::atomic_ref(trace::process->flags).fetch_and(~format::kHeapBypassed);
+  return LIBSTAT_KNOWN_NEXT(malloc)(bytes);
+}
+
 }  // namespace
 
 uint32_t find_allocator() {
@@ -108,9 +117,12 @@ uint32_t find_allocator() {
     defines_whole_family &= definer == library || symbol >= Symbol::pvalloc;
   }
   identify_allocator(library, defines_whole_family);
+  if (!malloc_is_ours)
+    real_malloc =
+        std::exchange(known_next_address(Symbol::malloc), reinterpret_cast<void*>(notice_wrapped_malloc));
   const LoadedObject runtime = definer_of("_Znwm", executable);
   const bool owns_new = runtime && runtime != library && runtime.symbol("_ZSt15get_new_handlerv") == nullptr;
-  return (malloc_is_ours ? 0U : format::kOwnMalloc) |
+  return (malloc_is_ours ? 0U : format::kOwnMalloc | format::kHeapBypassed) |
          (allocator.usable_size == nullptr ? format::kSlopUnknown : 0U) |
          (owns_new && malloc_is_ours ? format::kOwnOperatorNew : 0U);
 }

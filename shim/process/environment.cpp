@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "shim/format/placement.h"
+#include "shim/platform/elf.h"
+#include "shim/platform/kernel.h"
 #include "shim/platform/pages.h"
 #include "shim/trace/file.h"
 
@@ -32,6 +34,12 @@ const char* value_if_named(const char* entry, std::string_view name) {
   return named ? entry + name.size() + 1 : nullptr;
 }
 
+void replace_variable(char** variables, std::string_view name, char* assignment) {
+  for (; variables != nullptr && *variables != nullptr; variables++) {
+    if (value_if_named(*variables, name) != nullptr) *variables = assignment;
+  }
+}
+
 char** copy_with(char* const* variables, char* assignment, char** out) {
   for (size_t i = 0, count = count_of(variables); i < count; i++) {
     if (value_if_named(variables[i], format::kRunVariable) == nullptr) *out++ = variables[i];
@@ -39,6 +47,27 @@ char** copy_with(char* const* variables, char* assignment, char** out) {
   *out++ = assignment;
   *out++ = nullptr;
   return out;
+}
+
+// A child in another directory would not find the shim by a relative path, and its loader would complain.
+void make_preload_absolute(char** variables) {
+  const std::string_view shim = LoadedObject::shim().path();
+  const char* preload = find(variables, "LD_PRELOAD");
+  if (shim.starts_with('/') || shim.find('/') == std::string_view::npos || preload == nullptr) return;
+  size_t at = 0;
+  const std::string_view list = preload;
+  while ((at = list.find(shim, at)) != std::string_view::npos && at > 0 && list[at - 1] != ':' &&
+         list[at - 1] != ' ')
+    at++;
+  LIBSTAT_BUFFER static constinit format::Path directory;
+  LIBSTAT_BUFFER static constinit format::Path assignment;
+  if (at == std::string_view::npos ||
+      Kernel::call(SYS_getcwd, directory.data(), format::Path::capacity()) <= 0)
+    return;
+  assignment << "LD_PRELOAD=" << std::string_view(preload, at) << directory.c_str() << "/" << preload + at;
+  // The list has no way to quote its separators.
+  if (assignment.overflowed() || std::strpbrk(directory.c_str(), ": ") != nullptr) return;
+  replace_variable(variables, "LD_PRELOAD", assignment.data());
 }
 
 }  // namespace
@@ -78,6 +107,7 @@ void export_run() {
   char* text = reinterpret_cast<char*>(copy) + list_bytes;
   std::ranges::copy(assignment, text);
   std::memcpy(copy_with(environ, text, copy), vector, vector_size * sizeof *vector);
+  make_preload_absolute(copy);
   environ = copy;
 }
 
@@ -87,9 +117,7 @@ void pass_on_refusals(uint64_t refused_calls) {
   // For system and popen, which take `environ` as it is.
   LIBSTAT_BUFFER static constinit trace::Assignment exported;
   exported.clear() << trace::run_assignment();
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; entry++) {
-    if (value_if_named(*entry, format::kRunVariable) != nullptr) *entry = exported.data();
-  }
+  replace_variable(environ, format::kRunVariable, exported.data());
 }
 
 size_t room_for_child(char* const* variables) {

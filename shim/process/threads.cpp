@@ -24,8 +24,6 @@ using format::ThreadRecord;
 // Past this many, ended threads hand their records on, so that the trace follows the threads at once.
 constexpr uint32_t kMaxKeptThreads = 512;
 constexpr size_t kChunkThreads = (64 << 10) / sizeof(Thread);
-// /proc takes longer to read than such a thread took to run.
-constexpr uint64_t kBriefLifeNs = kMillisecond;
 
 constinit Lock threads_lock;
 Thread* first_thread;
@@ -130,7 +128,7 @@ void end_thread(void* /*key_value*/) {
     const Work work(thread);
     char buffer[2048];
     abandon_wait(thread);
-    refresh_thread(thread, work.start_ns - thread.record->start_ns > kBriefLifeNs, buffer);
+    refresh_thread(thread, true, buffer);
     // With no allowance, whatever it still frees is published at once.
     set_allowance(thread, 0, work.start_ns);
     store(thread.record->end_ns, now_ns());

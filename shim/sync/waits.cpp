@@ -18,7 +18,7 @@ constexpr uint32_t kMaxLocks = 8192, kMaxIdleObjects = 2048;
 // A shorter wait is not worth a stack of its own.
 constexpr uint64_t kNotableWaitNs = 50 * kMicrosecond;
 
-LIBSTAT_BUFFER LockRecord* slots[kSlotCount];
+LIBSTAT_BUFFER LockRecord* lock_slots[kSlotCount];
 uint32_t lock_count, idle_object_count;
 
 bool has_first_try(SyncKind kind) {
@@ -32,7 +32,7 @@ bool is_idling(SyncKind kind) {
 // The object's slot, or the empty one where it would go.
 LockRecord*& slot_of(SyncKind kind, uintptr_t address) {
   for (size_t at = hash_with(address, static_cast<uint64_t>(kind) << 60);; at++) {
-    LockRecord*& slot = slots[at % kSlotCount];
+    LockRecord*& slot = lock_slots[at % kSlotCount];
     const LockRecord* record = load(slot);
     if (record == nullptr || (record->address == address && record->kind == kind)) return slot;
   }
@@ -122,7 +122,7 @@ void abandon_wait(Thread& thread) {
 }
 
 void reset_waits_after_fork() {
-  if (lock_count + idle_object_count != 0) std::ranges::fill(slots, nullptr);
+  if (lock_count + idle_object_count != 0) std::ranges::fill(lock_slots, nullptr);
   lock_count = idle_object_count = 0;
 }
 

@@ -173,7 +173,9 @@ void refresh_thread(const Thread& thread, bool thorough, std::span<char> buffer)
   // A thread that has never left its CPU has not moved to another.
   const bool has_stayed = is_self && record.usage.context_switches == 0;
   if (has_stayed) record.usage.cpu_migrations = 0;
-  if (!thorough) return;
+  // With many threads, reading /proc for those that hardly ran would take longer than they did.
+  const bool is_negligible = load(trace::process->thread_count) > 64 && record.usage.cpu_ns < kMillisecond;
+  if (!thorough || is_negligible) return;
   if (!has_stayed) {
     const std::string_view sched = read_thread_file(is_self ? 0 : tid, "sched", buffer);
     update(record.usage.cpu_migrations, number_after(sched, "\nse.nr_migrations"));
