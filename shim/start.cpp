@@ -11,6 +11,7 @@
 #include "shim/hooks/redirect.h"
 #include "shim/platform/elf.h"
 #include "shim/platform/pages.h"
+#include "shim/platform/rebind.h"
 #include "shim/process/environment.h"
 #include "shim/process/image.h"
 #include "shim/process/threads.h"
@@ -24,6 +25,7 @@ enum class State : uint32_t { cold, starting, recording, off };
 State state;
 
 bool start_loaded() {
+  bind_imports_to_libc();
   const LoadedObject libc = LoadedObject::libc();
   clocks.read = reinterpret_cast<decltype(clocks.read)>(libc.function("clock_gettime"));
   const bool wanted =

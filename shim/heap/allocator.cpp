@@ -17,6 +17,8 @@ std::string_view known_allocator_name(const LoadedObject& library) {
 void identify_allocator(const LoadedObject& library, bool defines_whole_family) {
   allocator.library = library;
   allocator.usable_size = reinterpret_cast<size_t (*)(const void*)>(library.function("malloc_usable_size"));
+  // A sanitizer aborts if it is asked about a block from before it was ready.
+  if (library.symbol("__sanitizer_print_stack_trace") != nullptr) allocator.usable_size = nullptr;
   const bool is_glibc = library.symbol("gnu_get_libc_version") != nullptr;
   allocator.name = is_glibc ? "glibc" : known_allocator_name(library);
   if (allocator.name.empty()) {

@@ -8,6 +8,18 @@
 
 namespace libstat {
 
+namespace {
+
+// Not strcmp: see bind_imports_to_libc(), which has to look symbols up first.
+bool is_same_name(const char* left, const char* right) {
+  for (; *left == *right; left++, right++) {
+    if (*left == '\0') return true;
+  }
+  return false;
+}
+
+}  // namespace
+
 LoadedObject::LoadedObject(link_map* map) : map_(map) {
   if (map == nullptr) return;
   symbols_ = dynamic_table<Elf64_Sym>(DT_SYMTAB);
@@ -90,7 +102,7 @@ std::span<const uint8_t> LoadedObject::build_id() const {
 
 bool LoadedObject::defines(uint32_t index, const char* name, bool default_version) const {
   const Elf64_Sym& candidate = symbols_[index];
-  if (candidate.st_shndx == SHN_UNDEF || std::strcmp(strings_ + candidate.st_name, name) != 0) return false;
+  if (candidate.st_shndx == SHN_UNDEF || !is_same_name(strings_ + candidate.st_name, name)) return false;
   constexpr uint16_t kHidden = 0x8000;
   const auto* versions = dynamic_table<uint16_t>(DT_VERSYM);
   return default_version == (versions == nullptr || (versions[index] & kHidden) == 0);
@@ -105,7 +117,7 @@ const Elf64_Sym* LoadedObject::symbol(const char* name, bool default_version) co
     return nullptr;
   }
   uint32_t hash = 5381;
-  for (const char letter : std::string_view(name)) hash = hash * 33 + static_cast<uint8_t>(letter);
+  for (const char* letter = name; *letter != '\0'; letter++) hash = hash * 33 + static_cast<uint8_t>(*letter);
   // Four words (bucket count, first hashed symbol, filter size, filter shift), the filter, the buckets, the
   // chains.
   const uint32_t* buckets = gnu_hash_ + 4 + size_t{2} * gnu_hash_[2];

@@ -44,6 +44,17 @@ bool Patch::write(const uint64_t& word, uint64_t value) {
   return true;
 }
 
+void bind_imports_to_libc() {
+  const LoadedObject shim = LoadedObject::shim();
+  const LoadedObject libc = LoadedObject::libc();
+  rebind(shim, [&](const Elf64_Rela& relocation, const void* target) -> const void* {
+    if (target == nullptr || LoadedObject::containing(target) == libc) return nullptr;
+    const Elf64_Sym* symbol = libc.symbol(shim.name_of(relocation));
+    const bool is_function = symbol != nullptr && ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT;
+    return is_function ? libc.function(shim.name_of(relocation)) : nullptr;
+  });
+}
+
 void Patch::protect_again() {
   if (open_end_ != 0) Kernel::call(SYS_mprotect, open_start_, open_end_ - open_start_, PROT_READ);
   open_start_ = open_end_ = 0;

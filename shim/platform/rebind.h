@@ -31,6 +31,10 @@ class Patch {
   uintptr_t open_end_ = 0;
 };
 
+// A sanitizer or the program may have a strlen or a pthread_setspecific of its own, which is not ready to be
+// called from inside malloc. This makes the shim's calls go straight to libc.
+void bind_imports_to_libc();
+
 // Calls choose(relocation, present target) for each slot through which `object` reaches a symbol, and
 // stores what that returns unless it is null.
 template <class Choose>
