@@ -95,6 +95,7 @@ TEST_CASE("logs and JSON as people save them read like clean ones") {
       "==nofib== alpha: time to compile Main follows...\n" + lines_of(log_of("x", {5}))[1] + "\n" + log;
   for (const auto& [clean, saved] : {std::pair(log, as_windows_saves(log)),
                                      {log, chatty},
+                                     {log, std::regex_replace(log, std::regex("\n"), "\r")},
                                      {log, compiled},
                                      {json, as_windows_saves(json)}}) {
     write_file(scratch / "side", clean);

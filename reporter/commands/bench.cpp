@@ -62,7 +62,9 @@ class Trial {
     launch_.variables = {preload_variable(std::nullopt, allocator_)};
     Child child(launch_);
     child.start();
-    const format::ChildRecord record = child.wait();
+    format::ChildRecord record = child.wait();
+    record.user_ns -= child.before_exec().user_ns;
+    record.system_ns -= child.before_exec().system_ns;
     require_success(record.wait_status, child.interruption());
     return record;
   }

@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
+#include "reporter/compare/side.h"
 #include "reporter/error.h"
 #include "reporter/files.h"
 #include "reporter/render/ghc.h"
@@ -43,6 +45,13 @@ std::string render_run(const ReportOptions& options, const Run& run, const Termi
   return render_perf(run, {separator, options.interval_ms, options.per_thread}, remarks);
 }
 
+// A figure that is missing altogether is refused or "<not counted>", and needs no remark.
+bool cuts_a_figure(const Note& note, const Run& run) {
+  return std::any_of(std::begin(kFigures), std::end(kFigures), [&](const FigureInfo& figure) {
+    return run.figures[figure.figure] && leaves_partial(note, figure.figure);
+  });
+}
+
 std::string render_runs(const ReportOptions& options, const std::vector<Run>& runs, const Terminal& terminal,
                         std::vector<std::string>& remarks) {
   const bool has_notes = options.format == ReportFormat::summary || options.format == ReportFormat::json;
@@ -56,7 +65,7 @@ std::string render_runs(const ReportOptions& options, const std::vector<Run>& ru
   for (const Run& run : runs) {
     text += render_run(options, run, terminal, remarks);
     for (const Note& note : run.notes) {
-      if (!has_notes && !note.partial.empty()) remarks.push_back(run.path + ": " + note.message);
+      if (!has_notes && cuts_a_figure(note, run)) remarks.push_back(run.path + ": " + note.message);
     }
   }
   return text;

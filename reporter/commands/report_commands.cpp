@@ -118,28 +118,33 @@ void add_run(CommandLine& line) {
   add_program(line, command, options->command);
 }
 
+struct CompareOptions {
+  std::vector<std::string> sides;
+  std::string format = "text";
+  SymbolOptions symbols;
+};
+
+std::string render_comparison(const CompareOptions& options) {
+  if (options.sides.size() < 2) throw Error("compare needs two sides or more; see --help");
+  const Comparison comparison = compare_suites(Suites(options.sides), options.symbols);
+  if (options.format == "text") return render_comparison_text(comparison, Terminal::of(STDOUT_FILENO));
+  if (options.format == "markdown") return render_comparison_markdown(comparison);
+  if (options.format == "json") return render_comparison_json(comparison);
+  // CSV has no place for them.
+  for (const std::string& note : comparison.remarks) remark(note);
+  return render_comparison_csv(comparison);
+}
+
 void add_compare(CommandLine& line) {
-  struct Options {
-    std::vector<std::string> sides;
-    std::string format = "text";
-    SymbolOptions symbols;
-  };
-  const auto options = std::make_shared<Options>();
-  CLI::App& command =
-      line.add("compare", "Runs or suites side by side",
-               "  statreport compare old.bin new.bin\n"
-               "  statreport compare --format markdown base/ new/\n"
-               "  statreport compare nofib-base.log nofib-new.log",
-               [options] {
-                 if (options->sides.size() < 2) throw Error("compare needs two sides or more; see --help");
-                 const Comparison comparison = compare_suites(Suites(options->sides), options->symbols);
-                 write_stdout(options->format == "markdown" ? render_comparison_markdown(comparison)
-                              : options->format == "csv"    ? render_comparison_csv(comparison)
-                              : options->format == "json"
-                                  ? render_comparison_json(comparison)
-                                  : render_comparison_text(comparison, Terminal::of(STDOUT_FILENO)));
-                 return 0;
-               });
+  const auto options = std::make_shared<CompareOptions>();
+  CLI::App& command = line.add("compare", "Runs or suites side by side",
+                               "  statreport compare old.bin new.bin\n"
+                               "  statreport compare --format markdown base/ new/\n"
+                               "  statreport compare nofib-base.log nofib-new.log",
+                               [options] {
+                                 write_stdout(render_comparison(*options));
+                                 return 0;
+                               });
   command.add_option("SIDE", options->sides, "A trace, saved JSON, a nofib log, or a directory of them")
       ->type_name("");
   command.add_option("--format", options->format, "How to write it")

@@ -108,9 +108,12 @@ bool parse_nofib_log(std::string_view text, const std::string& path, Side& side)
   std::map<std::string, Number> binary_bytes;
   std::map<std::string, std::string> failures;
   LogSection section;
-  for (size_t number = 1; !text.empty(); number++) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  for (size_t next_number = 1; !text.empty();) {
+    const size_t number = next_number;
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    if (!text.starts_with("\r\n")) next_number++;
+    text.remove_prefix(std::min<size_t>(1, text.size()));
     section = parse_banner(line).value_or(section);
     if (const auto sizes = section.is_binary_size ? scan_numbers(line, " # # #") : std::nullopt) {
       binary_bytes.emplace(section.program, (*sizes)[0] + (*sizes)[1]);

@@ -23,6 +23,16 @@ uint64_t nanoseconds(const timeval& time) {
   return static_cast<uint64_t>(time.tv_sec * 1'000'000'000 + time.tv_usec * 1000);
 }
 
+format::ChildRecord record_of(const rusage& usage) {
+  format::ChildRecord record{};
+  record.user_ns = nanoseconds(usage.ru_utime);
+  record.system_ns = nanoseconds(usage.ru_stime);
+  record.max_rss_bytes = static_cast<uint64_t>(usage.ru_maxrss) * kBytesPerKiB;
+  record.page_faults = static_cast<uint64_t>(usage.ru_minflt + usage.ru_majflt);
+  record.context_switches = static_cast<uint64_t>(usage.ru_nvcsw + usage.ru_nivcsw);
+  return record;
+}
+
 // 0, or why the file cannot be run.
 int execute_error(const std::string& path) {
   if (eaccess(path.c_str(), X_OK) != 0) return errno;
@@ -83,19 +93,19 @@ uint64_t Child::start(const std::string& last_variable) {
   return attempt_.start_ns;
 }
 
+format::ChildRecord Child::before_exec() const {
+  return record_of(attempt_.usage);
+}
+
 format::ChildRecord Child::wait() {
-  format::ChildRecord record{};
   rusage usage{};
-  record.wait_status = relay_.wait_for(process_.pid, witness_, usage);
+  const int status = relay_.wait_for(process_.pid, witness_, usage);
+  format::ChildRecord record = record_of(usage);
   record.end_ns = monotonic_now_ns();
-  record.pid = std::exchange(process_.pid, 0);
   record.start_ns = attempt_.start_ns;
-  record.user_ns = nanoseconds(usage.ru_utime);
-  record.system_ns = nanoseconds(usage.ru_stime);
-  const uint64_t max_rss_bytes = static_cast<uint64_t>(usage.ru_maxrss) * kBytesPerKiB;
-  record.max_rss_bytes = max_rss_bytes > attempt_.own_rss_bytes ? max_rss_bytes : format::kUnknown;
-  record.page_faults = static_cast<uint64_t>(usage.ru_minflt + usage.ru_majflt);
-  record.context_switches = static_cast<uint64_t>(usage.ru_nvcsw + usage.ru_nivcsw);
+  record.pid = std::exchange(process_.pid, 0);
+  record.wait_status = status;
+  if (usage.ru_maxrss <= attempt_.usage.ru_maxrss) record.max_rss_bytes = format::kUnknown;
   return record;
 }
 

@@ -41,6 +41,9 @@ class Child {
   // Once started, these are the only descriptors that a Child needs.
   [[nodiscard]] bool owns(int fd) const { return fd == witness_.socket.get(); }
 
+  // Once started: the part of wait()'s resources that went into starting the program.
+  [[nodiscard]] format::ChildRecord before_exec() const;
+
   // Fills in the times, the status and the resources.
   format::ChildRecord wait();
 

@@ -6,7 +6,6 @@
 #include <link.h>
 #include <paths.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -91,16 +90,14 @@ void lean_exec(const std::string& path, const std::vector<std::string>& command,
   const auto call = reinterpret_cast<long (*)(long, ...)>(dlsym(dlopen(LIBC_SO, RTLD_LAZY), "syscall"));
   const volatile int& error = errno;
   ExecAttempt attempt;
-  rusage own{};
   timespec now{};
 
   // From here on, no other function may be called.
   for (; spare->end != 0; spare++) call(SYS_madvise, spare->start, spare->end - spare->start, MADV_DONTNEED);
   call(SYS_write, clear_refs, &reset_peak, sizeof reset_peak);
-  call(SYS_getrusage, RUSAGE_SELF, &own);
+  call(SYS_getrusage, RUSAGE_SELF, &attempt.usage);
   call(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
   attempt.start_ns = static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
-  attempt.own_rss_bytes = static_cast<uint64_t>(own.ru_maxrss) * 1024;
   call(SYS_write, report_fd, &attempt, sizeof attempt);
   call(SYS_execve, arguments[1], arguments + 2, environment);
   attempt.error = error;

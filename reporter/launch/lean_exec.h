@@ -4,6 +4,8 @@
 // So this gives back nearly all its memory first, and resets its peak.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -12,7 +14,7 @@ namespace libstat {
 
 struct ExecAttempt {
   uint64_t start_ns = 0;
-  uint64_t own_rss_bytes = 0;  // a peak no higher than this may not be the program's
+  rusage usage{};  // so far, none of which is the program's
   int error = 0;
 };
 

@@ -105,6 +105,7 @@ Recorder::~Recorder() {
 
 void Recorder::start() {
   header_->launched.start_ns = child_->start(run_variable_);
+  header_->launcher = child_->before_exec();
   started_ = true;
 }
 

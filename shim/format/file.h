@@ -95,7 +95,8 @@ struct FileHeader {
   char host[72];
   // Written by `statreport run` alone; its kind is `unfinished` otherwise.
   ChildRecord launched;
-  char launched_command[3840];
+  char launched_command[3760];
+  ChildRecord launcher;  // its CPU time and counts alone: what the first pid had used before the exec
 };
 
 static_assert(sizeof(ChildRecord) == 80 && sizeof(FileHeader) == kBlockBytes,
