@@ -28,8 +28,8 @@ bool start_loaded() {
   bind_imports_to_libc();
   const LoadedObject libc = LoadedObject::libc();
   clocks.read = reinterpret_cast<decltype(clocks.read)>(libc.function("clock_gettime"));
-  const bool wanted =
-      getauxval(AT_SECURE) == 0 && LoadedObject::executable().symbol("libstat_do_not_record") == nullptr;
+  const bool wanted = getauxval(AT_SECURE) == 0 && is_first_copy_of_shim() &&
+                      LoadedObject::executable().symbol("libstat_do_not_record") == nullptr;
   const uint32_t flags = find_allocator();
   const auto libc_version = reinterpret_cast<const char* (*)()>(libc.function("gnu_get_libc_version"));
   if (!wanted || !image::start_loaded(flags, libc_version())) return false;

@@ -50,6 +50,16 @@ TEST_CASE("LIBSTAT_OUTPUT takes the pid, the host and the program") {
         Arguments{fmt::format("family on {}: {}", lines_of(output_of({"uname", "-n"}))[0], pid)});
 }
 
+TEST_CASE("a preload given by a relative path still reaches a child in another directory") {
+  const Scratch directory;
+  std::filesystem::copy(shim_path(), directory / "libstat.so");
+  const Outcome outcome = run({"sh", "-c", "cd / && /bin/true"},
+                              {.env = {{"LD_PRELOAD", "./libstat.so"}}, .directory = directory.path()});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.err.empty());
+  CHECK(!has_note(at(statreport_json({"--json", directory / "trace.bin"}), "run"), "process_not_observed"));
+}
+
 TEST_CASE("a finished trace moves aside unchanged") {
   const Scratch directory;
   const pid_t first =

@@ -17,7 +17,7 @@ const char* name_of(Symbol symbol) {
 
 void* find_next_address(Symbol symbol) {
   const char* name = name_of(symbol);
-  void* address = definer_of(name, LoadedObject::shim().next()).function(name);
+  void* address = next_definer_of(name).function(name);
   store(known_next_address(symbol), address);
   return address;
 }

@@ -105,14 +105,14 @@ uint32_t find_allocator() {
   const LoadedObject first = definer_of("malloc", executable);
   allocator_is_ahead = first != shim && first != executable && !known_allocator_name(first).empty();
   malloc_is_ours = first == shim || allocator_is_ahead;
-  const LoadedObject library = allocator_is_ahead ? first : definer_of("malloc", shim.next());
+  const LoadedObject library = allocator_is_ahead ? first : next_definer_of("malloc");
 
   bool defines_whole_family = true;
   for (size_t index = 0; index <= static_cast<size_t>(Symbol::reallocarray); index++) {
     const auto symbol = static_cast<Symbol>(index);
     const LoadedObject definer = allocator_is_ahead && library.symbol(name_of(symbol)) != nullptr
                                      ? library
-                                     : definer_of(name_of(symbol), shim.next());
+                                     : next_definer_of(name_of(symbol));
     known_next_address(symbol) = definer.function(name_of(symbol));
     defines_whole_family &= definer == library || symbol >= Symbol::pvalloc;
   }

@@ -6,9 +6,12 @@
 
 #include "shim/platform/pages.h"
 
-namespace libstat {
+extern "C" [[gnu::visibility("default")]] const char libstat_shim = 0;
 
+namespace libstat {
 namespace {
+
+constexpr char kShimMark[] = "libstat_shim";
 
 // Not strcmp: see bind_imports_to_libc(), which has to look symbols up first.
 bool is_same_name(const char* left, const char* right) {
@@ -149,6 +152,17 @@ std::span<const Elf64_Rela> LoadedObject::call_relocations() const {
 
 const char* LoadedObject::name_of(const Elf64_Rela& relocation) const {
   return strings_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name;
+}
+
+LoadedObject next_definer_of(const char* name) {
+  LoadedObject found = LoadedObject::shim();
+  do found = definer_of(name, found.next());
+  while (found && found.symbol(kShimMark) != nullptr);
+  return found;
+}
+
+bool is_first_copy_of_shim() {
+  return definer_of(kShimMark, LoadedObject::executable()) == LoadedObject::shim();
 }
 
 LoadedObject definer_of(const char* name, LoadedObject first) {

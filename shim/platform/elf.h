@@ -51,5 +51,9 @@ class LoadedObject {
 
 // The first object from `first` on that defines `name`.
 LoadedObject definer_of(const char* name, LoadedObject first);
+// The first after the shim, passing over any other copy of it.
+LoadedObject next_definer_of(const char* name);
+// Two copies may be preloaded, say an installed one and a fresh build. Only the first records.
+bool is_first_copy_of_shim();
 
 }  // namespace libstat

@@ -123,7 +123,7 @@ void replace_imports(const LoadedObject& library) {
     if (text == "sigprocmask") return replace_import<skip_signal_mask>(name);
     if (text == "dl_iterate_phdr") return replace_import<visit_one_object>(name);
     // Its locks are not the program's, and must not be counted.
-    if (text == "pthread_mutex_lock") return definer_of(name, LoadedObject::shim().next()).function(name);
+    if (text == "pthread_mutex_lock") return next_definer_of(name).function(name);
     return nullptr;
   });
 }
