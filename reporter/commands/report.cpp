@@ -14,6 +14,7 @@
 #include "reporter/render/json.h"
 #include "reporter/render/many.h"
 #include "reporter/render/perf.h"
+#include "reporter/render/perf_counts.h"
 #include "reporter/render/summary.h"
 
 namespace libstat {
@@ -45,10 +46,11 @@ std::string render_run(const ReportOptions& options, const Run& run, const Termi
   return render_perf(run, {separator, options.interval_ms, options.per_thread}, remarks);
 }
 
-// A figure that is missing altogether is refused or "<not counted>", and needs no remark.
-bool cuts_a_figure(const Note& note, const Run& run) {
-  return std::any_of(std::begin(kFigures), std::end(kFigures), [&](const FigureInfo& figure) {
-    return run.figures[figure.figure] && leaves_partial(note, figure.figure);
+// perf's formats mark an event that is missing altogether, but not one that is incomplete.
+bool needs_remark(ReportFormat format, const Note& note, const Run& run) {
+  if (format != ReportFormat::perf_json && format != ReportFormat::perf_csv) return !note.partial.empty();
+  return std::any_of(std::begin(kPerfEvents), std::end(kPerfEvents), [&](const PerfEvent& event) {
+    return run.figures[event.figure] && leaves_partial(note, event.figure);
   });
 }
 
@@ -65,7 +67,8 @@ std::string render_runs(const ReportOptions& options, const std::vector<Run>& ru
   for (const Run& run : runs) {
     text += render_run(options, run, terminal, remarks);
     for (const Note& note : run.notes) {
-      if (!has_notes && cuts_a_figure(note, run)) remarks.push_back(run.path + ": " + note.message);
+      if (!has_notes && needs_remark(options.format, note, run))
+        remarks.push_back(run.path + ": " + note.message);
     }
   }
   return text;

@@ -47,7 +47,7 @@ std::string best_contender(const std::vector<Contender>& contenders, std::vector
 
 std::string benchmark_verdict(const std::vector<Contender>& contenders) {
   if (contenders.size() < 2) return "";
-  const std::string time = best_contender(contenders, &Contender::wall_seconds, 0, "fastest", "time");
+  std::string time = best_contender(contenders, &Contender::wall_seconds, 0, "fastest", "time");
   const std::string memory =
       best_contender(contenders, &Contender::max_rss_bytes, kSmallestClearBytes, "smallest", "peak RSS");
   if (time.empty() && memory.empty()) return "no clear difference.";

@@ -77,7 +77,9 @@ static void* work(void* unused) {
   prctl(PR_SET_NAME, thread_name);
   pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   pthread_mutex_lock(&lock);
-  for (int i = 0; i < 5; i++) pthread_mutex_trylock(&lock);
+  for (int i = 0; i < 5; i++) {
+    if (pthread_mutex_trylock(&lock) == 0) abort();
+  }
   pthread_mutex_unlock(&lock);
   for (int i = 0; i < 3; i++) sched_yield();
   for (int round = 0; round < 100; round++) {
