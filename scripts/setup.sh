@@ -8,5 +8,6 @@ make --silent
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-LD_PRELOAD=$PWD/build/libstat.so LIBSTAT_OUTPUT=$scratch/trace.bin dpkg-query --list >/dev/null
+LD_PRELOAD=$PWD/build/libstat.so LIBSTAT_OUTPUT=$scratch/trace.bin \
+  g++ -fsyntax-only scripts/bench/workloads/headers.cpp
 build/statreport "$scratch/trace.bin"

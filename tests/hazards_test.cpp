@@ -153,7 +153,7 @@ TEST_CASE("a child in a new pid namespace joins the tree") {
 TEST_CASE("a full or read-only disk leaves the program alone") {
   if (!can_mount()) return;
   const std::string preparation =
-      GENERATE("head -c 1M /dev/zero >$DISK/filler 2>/dev/null || true", "mount -o remount,ro $DISK");
+      GENERATE("head -c 1M /dev/zero >$DISK/filler 2>/dev/null || true", "mount -t tmpfs -o ro tmpfs $DISK");
   const Outcome outcome =
       on_small_disk(Scratch(), "size=64k", preparation + "\nrecorded $PROGRAMS/heap_calls mixed");
   CAPTURE(preparation, outcome.err);
