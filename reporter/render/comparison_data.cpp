@@ -19,7 +19,7 @@ std::optional<Number> change_percent(const std::optional<Number>& ratio) {
 // A spreadsheet would take the text for a formula if it began like one.
 std::string csv_name(std::string_view name) {
   std::string text = printable(name);
-  if (text.find_first_of("=+-@") == text.find_first_not_of(' ')) text.insert(0, "'");
+  if (text.find_first_of("=+-@") == text.find_first_not_of(' ')) text.insert(text.begin(), '\'');
   if (text.find_first_of("\",;") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char byte : text) quoted.append(byte == '"' ? 2 : 1, byte);
