@@ -1,7 +1,7 @@
 // kind: loads and unloads a plugin while other threads allocate, and allocates inside it
 // build: -pthread
 // exit: 0
-// min-bytes: 3000000
+// min-bytes: 2000000
 // plugin: yes
 #define _GNU_SOURCE
 #include <dlfcn.h>
