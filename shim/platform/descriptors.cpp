@@ -8,14 +8,16 @@ namespace {
 
 int loan_count;
 int change_count;
+int held_up_count;
 const void* last_changer;
 uint64_t last_change_ns;
 // A signal handler must not wait for the thread that it interrupted.
 constinit thread_local int own_loans = 0;
 constinit thread_local int own_changes = 0;
 
+constexpr timespec kNap{0, 20 * kMicrosecond};
+
 void await_others(const int& count, int own, int naps) {
-  constexpr timespec kNap{0, 20 * kMicrosecond};
   for (; load(count) > own && naps > 0; naps--) Kernel::call(SYS_nanosleep, &kNap, nullptr);
 }
 
@@ -40,6 +42,12 @@ bool DescriptorLoan::would_intrude() {
   return load(change_count) > own_changes || coarse_now_ns() - load(last_change_ns) < 20 * kMillisecond;
 }
 
+void DescriptorLoan::await_quiet() const {
+  for (int naps = 500; counted_ && naps > 0 && load(held_up_count) == 0 && would_intrude(); naps--) {
+    Kernel::call(SYS_nanosleep, &kNap, nullptr);
+  }
+}
+
 void begin_descriptor_change() {
   store(last_changer, __builtin_thread_pointer());
   store(last_change_ns, coarse_now_ns());
@@ -48,7 +56,9 @@ void begin_descriptor_change() {
     fetch_add(change_count, 1);
     if (load(loan_count) <= own_loans || tries == 50) return;
     end_descriptor_change();
+    fetch_add(held_up_count, 1);
     await_others(loan_count, own_loans, 100);
+    fetch_add(held_up_count, -1);
   }
 }
 
@@ -60,11 +70,12 @@ void end_descriptor_change() {
 
 void abandon_descriptor_changes() {
   while (own_changes > 0) end_descriptor_change();
+  if (load(last_changer) == __builtin_thread_pointer()) store(last_change_ns, 0);
 }
 
 void reset_descriptors_after_fork() {
   loan_count = own_loans;
-  change_count = own_changes = 0;
+  change_count = held_up_count = own_changes = 0;
   last_change_ns = 0;
 }
 

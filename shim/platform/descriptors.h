@@ -16,6 +16,8 @@ class DescriptorLoan {
   // True if another thread has just closed a descriptor, and may count on getting its number back.
   // That thread can borrow safely itself, so work that can wait should be left to it.
   static bool would_intrude();
+  // For work that cannot be left: waits until that thread is held up before its next close, or has stopped.
+  void await_quiet() const;
 
  private:
   bool counted_ = __libc_single_threaded == 0;
@@ -24,7 +26,7 @@ class DescriptorLoan {
 // Around a call of the program's that closes, replaces or copies descriptors it may not own.
 void begin_descriptor_change();
 void end_descriptor_change();
-// For a thread that was cancelled inside such a call.
+// When a thread ends, perhaps by cancellation inside such a call.
 void abandon_descriptor_changes();
 void reset_descriptors_after_fork();
 

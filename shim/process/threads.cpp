@@ -128,7 +128,7 @@ void end_thread(void* /*key_value*/) {
     const Work work(thread);
     char buffer[2048];
     abandon_wait(thread);
-    refresh_thread(thread, true, buffer);
+    refresh_thread(thread, !DescriptorLoan::would_intrude(), buffer);
     // With no allowance, whatever it still frees is published at once.
     set_allowance(thread, 0, work.start_ns);
     store(thread.record->end_ns, now_ns());

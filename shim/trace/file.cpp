@@ -160,6 +160,7 @@ char* run_assignment() {
 
 format::ExtentHeader* add_extent(size_t bytes) {
   const DescriptorLoan loan;
+  loan.await_quiet();
   const long fd = startup_fd >= 0 ? std::exchange(startup_fd, -1) : open_trace();
   char* extent = nullptr;
   if (const uint64_t offset = claim(fd, bytes); offset != 0) {
@@ -176,6 +177,7 @@ void keep_reserve() {
   set_bits(header->flags, format::kKeepReserve);
   if (load(header->capacity_bytes) - load(header->used_bytes) >= kReserveBytes) return;
   const DescriptorLoan loan;
+  loan.await_quiet();
   const long fd = open_trace();
   if (fd < 0) return;
   claim(fd, 0);
