@@ -22,15 +22,15 @@ void add_perf_figures(PerfCounts& counts, const Figures& figures) {
   }
 }
 
-// What the kernel counted for a process after the last readings of its threads.
-Figures left_by_threads(const Process& process) {
-  Figures rest;
+// Takes a thread's part out of `rest`. A process and its threads are not read at one instant, so around an
+// exec the threads can claim a little more than it has.
+Figures take_thread_part(const Thread& thread, Figures& rest) {
+  Figures part;
   for (const PerfEvent& event : kPerfEvents) {
-    std::optional<Number>& value = rest[event.figure] = process.figures[event.figure];
-    for (const Thread& thread : process.threads)
-      value = excess(value, thread.figures[event.figure].value_or(0));
+    part[event.figure] = at_most(thread.figures[event.figure], rest[event.figure]);
+    rest[event.figure] = excess(rest[event.figure], part[event.figure]);
   }
-  return rest;
+  return part;
 }
 
 }  // namespace
@@ -88,12 +88,15 @@ std::vector<PerfCounts> perf_threads(const Run& run) {
     if (is_new) threads.push_back({entry->first, totals.end_seconds, totals.elapsed_seconds, {}});
     add_perf_figures(threads[entry->second], figures);
   };
+  const auto name_of = [](const Thread& thread) { return thread.tid ? thread.name : "folded"; };
   for (const Process& process : run.processes) {
-    for (const Thread& thread : process.threads) {
-      add(thread.tid ? thread.name : "folded", thread.tid.value_or(process.pid.value_or(0)), thread.figures);
-    }
     const int32_t pid = process.pid.value_or(0);
-    const Figures rest = left_by_threads(process);
+    // The first thread is the one that lives through an exec, so it is served last.
+    Figures rest = process.figures;
+    for (const Thread& thread : process.threads) add(name_of(thread), thread.tid.value_or(pid), {});
+    for (auto thread = process.threads.rbegin(); thread != process.threads.rend(); ++thread) {
+      add(name_of(*thread), thread->tid.value_or(pid), take_thread_part(*thread, rest));
+    }
     if (process.threads.empty()) {
       add(program_name(process.command), pid, rest);
     } else if (process.threads.size() == 1 || process.end.kind == EndKind::exited ||
