@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 
 #include "reporter/commands/command_line.h"
@@ -44,6 +45,20 @@ void add_table_commands(CommandLine& line) {
   add_table_command(line, timeline, "timeline", "The heap and RSS over time", "--json");
 }
 
+// Options before a command's name are the command's too, as in `statreport --json sites trace.bin`.
+void move_command_first(CommandLine& line) {
+  for (size_t i = 1; i < line.words.size() && std::string_view(line.words[i]) != "--"; i++) {
+    const std::string word = line.words[i];
+    const auto is_named = [&](CLI::App* command) { return command->get_name() == word; };
+    if (!line.app.get_subcommands(is_named).empty()) {
+      std::rotate(&line.words[1], &line.words[i], &line.words[i] + 1);
+      return;
+    }
+    const CLI::Option* option = word.starts_with('-') ? line.app.get_option_no_throw(word) : nullptr;
+    if (option != nullptr && option->get_items_expected_min() > 0) i++;
+  }
+}
+
 int run_command_line(CommandLine& line) {
   line.app.name("statreport");
   line.app.description("Explains a trace that libstat.so recorded: memory, threads and time.");
@@ -58,6 +73,7 @@ int run_command_line(CommandLine& line) {
   add_report_commands(line);
   add_table_commands(line);
   add_site_commands(line);
+  move_command_first(line);
   try {
     line.app.parse(static_cast<int>(line.words.size()), line.words.data());
   } catch (const CLI::Success& help_or_version) {

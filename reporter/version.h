@@ -3,5 +3,6 @@
 namespace libstat {
 
 inline constexpr char kVersion[] = "0.1.0";
+inline constexpr int kJsonSchema = 1;
 
 }  // namespace libstat

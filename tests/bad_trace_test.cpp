@@ -34,11 +34,15 @@ TEST_CASE("what is no readable trace gets one clear line and status 2") {
   write_file(scratch / "stub", whole.substr(0, 100));
   write_file(scratch / "header", whole.substr(0, format::kBlockBytes));
   REQUIRE(mkfifo((scratch / "pipe").c_str(), 0600) == 0);
-  const std::map<std::string, std::string> causes{
-      {scratch / "missing", "No such file"}, {scratch / "empty", "is empty"},
-      {scratch / "foreign", "not a libstat trace"}, {scratch / "newer", "format 99 is newer"},
-      {scratch / "stub", "truncated"}, {scratch / "header", "cut short"},
-      {scratch / "pipe", "is empty"}, {scratch.path(), "directory"}, {"/dev/zero", "device"}};
+  const std::map<std::string, std::string> causes{{scratch / "missing", "No such file"},
+                                                  {scratch / "empty", "is empty"},
+                                                  {scratch / "foreign", "not a libstat trace"},
+                                                  {scratch / "newer", "format 99 is newer"},
+                                                  {scratch / "stub", "truncated"},
+                                                  {scratch / "header", "cut short"},
+                                                  {scratch / "pipe", "is empty"},
+                                                  {scratch.path(), "directory"},
+                                                  {"/dev/zero", "device"}};
   for (const auto& [path, cause] : causes) {
     const Outcome outcome = statreport({"processes", path});
     CAPTURE(path, outcome.err);
@@ -50,9 +54,20 @@ TEST_CASE("what is no readable trace gets one clear line and status 2") {
   }
 }
 
+TEST_CASE("a program that died before it was recorded is not taken for damage") {
+  const Recording recording({"true"});
+  std::string bytes = read_file(recording.trace);
+  std::fill(bytes.begin() + format::kBlockBytes, bytes.end(), '\0');
+  write_file(recording.trace, bytes);
+  const Outcome outcome = statreport({recording.trace});
+  CHECK(outcome.status == 2);
+  CHECK(contains(outcome.err, "died as it started"));
+}
+
 TEST_CASE("a trace reads the same through a pipe") {
   const Recording recording(three_programs());
-  const std::string piped = output_of({"sh", "-c", "cat \"$1\" | \"$0\" --json /dev/stdin", statreport_path(), recording.trace});
+  const std::string piped =
+      output_of({"sh", "-c", "cat \"$1\" | \"$0\" --json /dev/stdin", statreport_path(), recording.trace});
   CHECK(Json::parse(piped) == recording.json());
 }
 
@@ -72,9 +87,11 @@ TEST_CASE("a damaged record is left out, with a note") {
   const Recording recording(three_programs());
   const Json whole = recording.json();
   const std::string bytes = read_file(recording.trace);
-  const size_t offset = GENERATE(offsetof(format::ProcessRecord, header), offsetof(format::ProcessRecord, at_load),
-                                 offsetof(format::ProcessRecord, heap));
-  write_file(recording.trace, overwritten(bytes, last_process_offset(bytes) + offset, uint64_t{0x7777'7777'7777'7777}));
+  const size_t offset =
+      GENERATE(offsetof(format::ProcessRecord, header), offsetof(format::ProcessRecord, at_load),
+               offsetof(format::ProcessRecord, heap));
+  write_file(recording.trace,
+             overwritten(bytes, last_process_offset(bytes) + offset, uint64_t{0x7777'7777'7777'7777}));
   const Json damaged = recording.json();
   CHECK(has_note(damaged["run"], "trace_damaged"));
   CHECK(at(damaged, "processes.1.heap") == at(whole, "processes.1.heap"));

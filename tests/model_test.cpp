@@ -1,6 +1,7 @@
 // What the figures mean: phases, trees, running programs and verdicts.
 #include <csignal>
 
+#include "reporter/model/findings.h"
 #include "reporter/model/lineage.h"
 #include "tests/support/test.h"
 
@@ -29,7 +30,8 @@ void check_phases_add_up(const Json& report) {
 }
 
 // Images for the cases that a kernel cannot be made to produce on demand.
-Image made_up_image(uint32_t id, int32_t pid, uint64_t start_ticks, uint64_t load_ns, const Arguments& command) {
+Image made_up_image(uint32_t id, int32_t pid, uint64_t start_ticks, uint64_t load_ns,
+                    const Arguments& command) {
   Image image;
   image.process.id = id;
   image.process.pid = pid;
@@ -39,7 +41,8 @@ Image made_up_image(uint32_t id, int32_t pid, uint64_t start_ticks, uint64_t loa
   return image;
 }
 
-RecordedChild made_up_child(format::ChildEvent event, int32_t pid, uint64_t time_ns, const Arguments& command = {}) {
+RecordedChild made_up_child(format::ChildEvent event, int32_t pid, uint64_t time_ns,
+                            const Arguments& command = {}) {
   RecordedChild child{{}, command};
   child.record.event = event;
   child.record.pid = pid;
@@ -50,8 +53,8 @@ RecordedChild made_up_child(format::ChildEvent event, int32_t pid, uint64_t time
 }  // namespace
 
 TEST_CASE("the phases add up to the total, and none is negative") {
-  const std::string course = GENERATE("phases", "allocating", "allocating_threads", "locking", "killed", "killed_child",
-                                      "killed_threads", "exec_chain", "overlapping");
+  const std::string course = GENERATE("phases", "allocating", "allocating_threads", "locking", "killed",
+                                      "killed_child", "killed_threads", "exec_chain", "overlapping");
   CAPTURE(course);
   check_phases_add_up(record_course(course));
 }
@@ -99,7 +102,8 @@ TEST_CASE("average residency counts idle time") {
 
 TEST_CASE("overlapping children add up, in heap, RSS and tasks") {
   const Json run = record_course("overlapping")["run"];
-  CHECK(number(run, "heap.max_live_bytes") == Approx(60e6).epsilon(0).margin(number(run, "heap.max_live_error_bytes")));
+  CHECK(number(run, "heap.max_live_bytes") ==
+        Approx(60e6).epsilon(0).margin(number(run, "heap.max_live_error_bytes")));
   CHECK(number(run, "heap.max_live_bytes") == Approx(60e6).epsilon(0.05));
   CHECK(number(run, "memory.max_rss_bytes") >= 60e6);
   CHECK(number(run, "memory.largest_process_rss_bytes") < 30e6);
@@ -111,6 +115,18 @@ TEST_CASE("inherited blocks pass to the fork that outlives their owner") {
   wait_until("the daemon ends", [&] { return recording.json()["processes"][2]["end"]["kind"] == "exited"; });
   CHECK(number(recording.json(), "run.heap.max_live_bytes") == 40e6);
   CHECK(number(recording.json({"--process", "2"}), "run.heap.inherited_bytes") == 30e6);
+}
+
+TEST_CASE("inherited blocks count once, whether or not the parent keeps them") {
+  const std::string fate = GENERATE("keep", "free", "replace", "swap");
+  const std::string fork_count = GENERATE("1", "3");
+  CAPTURE(fate, fork_count);
+  const Recording recording({program("inheritance"), fate, fork_count});
+  const Json heap = recording.json()["run"]["heap"];
+  const double truth = std::stod(recording.outcome.out);
+  CHECK(std::abs(number(heap, "max_live_bytes") - truth) <= number(heap, "max_live_error_bytes"));
+  // No trace tells a swap from a block that came and went.
+  if (fate != "swap") CHECK(number(heap, "max_live_bytes") == Approx(truth).epsilon(0.1));
 }
 
 TEST_CASE("a running program never shows torn figures") {
@@ -132,12 +148,13 @@ TEST_CASE("a running program never shows torn figures") {
 }
 
 TEST_CASE("processes that come and go during a reading are not reported lost") {
-const Scratch scratch;
-const Background shell({"sh", "-c", "echo ready; while /bin/true | cat; do sleep 0.01; done"}, preloaded(scratch / "trace"));
-shell.wait_for_output("ready");
-for (int reading = 0; reading < 20; reading++) {
-CHECK(statreport_json({"sizes", "--json", scratch / "trace"})["notes"] == Json::array());
-}
+  const Scratch scratch;
+  const Background shell({"sh", "-c", "echo ready; while /bin/true | cat; do sleep 0.01; done"},
+                         preloaded(scratch / "trace"));
+  shell.wait_for_output("ready");
+  for (int reading = 0; reading < 20; reading++) {
+    CHECK(statreport_json({"sizes", "--json", scratch / "trace"})["notes"] == Json::array());
+  }
 }
 
 TEST_CASE("a wait that has not ended counts up to now, even after the main thread has left") {
@@ -169,6 +186,27 @@ TEST_CASE("a healthy program with an idle worker gets no verdict") {
   CHECK(at(run, "sync.condition.contended_count").is_null());
 }
 
+TEST_CASE("a pool that sleeps on a futex is not taken for a lock") {
+  const Recording recording({program("courses"), "futex_pool"});
+  CHECK_FALSE(contains(at(recording.json(), "run.verdict").dump(), "lock_contention"));
+  const Json locks = recording.json({"locks"});
+  CHECK(locks["locks"].empty());
+  CHECK(at(locks, "idle_waits.0.name") == "jobs_posted");
+}
+
+TEST_CASE("one thread is short of a CPU only if that lasts") {
+  const auto [cpu, queued, wall, starved] = GENERATE(table<double, double, double, bool>(
+      {{0.3, 0.7, 1, false}, {2, 2, 4, false}, {0.5, 2, 30, false}, {2, 6, 8, true}}));
+  Account account;
+  account.figures[Figure::peak_task_count] = 1;
+  account.figures[Figure::cpu_count] = 2;
+  account.figures[Figure::total_cpu_seconds] = cpu;
+  account.figures[Figure::run_queue_seconds] = queued;
+  account.figures[Figure::total_wall_seconds] = wall;
+  judge(account, {});
+  CHECK(account.verdict.has_value() == starved);
+}
+
 TEST_CASE("advice says why RSS is far above the heap") {
   CHECK(at(record_course("retaining"), "run.advice.code") == "memory_retained");
   CHECK(at(record_course("map_arena"), "run.advice.code") == "memory_mapped");
@@ -182,7 +220,7 @@ TEST_CASE("a pid that is used again is a new process") {
                   made_up_image(3, 11, 9, 410, {"ld"}), made_up_image(4, 11, 9, 420, {"ld.gold"})};
   trace.images[0].children = {made_up_child(spawned, 11, 200, {"cc"}), made_up_child(reaped, 11, 300),
                               made_up_child(spawned, 11, 400, {"ld"}), made_up_child(reaped, 11, 500),
-                              made_up_child(reaped, 11, 600), made_up_child(reaped, 12, 700)};
+                              made_up_child(reaped, 11, 600),          made_up_child(reaped, 12, 700)};
   const std::vector<Descent> lineage = trace_lineage(trace);
   REQUIRE(lineage.size() == 4);
   CHECK(lineage[1].wait->end_ns == 300);

@@ -58,8 +58,8 @@ TEST_CASE("locks names the contended lock and its waiter, and lists idle waits a
   const Json locks = recording.json({"locks"})["locks"];
   CHECK(at(locks, "0.name") == "busy_lock");
   CHECK(at(locks, "0.stack.0.function") == "hold_busy_lock");
-  CHECK(locks.back()["name"] == "pool_work");
-  CHECK(locks.back()["contended"] == false);
+  CHECK(locks.size() == 1);
+  CHECK(at(recording.json({"locks"}), "idle_waits.0.name") == "pool_work");
   const std::string text = report_text(recording, {"locks"});
   CHECK(text.find("busy_lock") < text.find("Idle waits"));
   CHECK(text.find("Idle waits") < text.find("pool_work"));
@@ -109,6 +109,16 @@ TEST_CASE("--pid takes every image of a process, and --process takes one") {
   const Outcome missing = statreport({"threads", "--process", "99", recording.trace});
   CHECK(missing.status == 2);
   CHECK(contains(missing.err, "no process 99"));
+}
+
+TEST_CASE("options before a command's name are the command's") {
+  const Recording recording({program("courses"), "exec_chain"});
+  CHECK(statreport_json({"--json", "--process", "2", "threads", recording.trace}) ==
+        recording.json({"threads", "--process", "2"}));
+  CHECK(statreport({"-s", "sites", recording.trace}).status == 2);
+  const Options there{.directory = recording.scratch.path()};
+  CHECK(statreport({"--report", "sizes", recording.trace}, there).status == 0);
+  CHECK(contains(read_file(recording.scratch / "sizes"), "maximum residency"));
 }
 
 TEST_CASE("hostile names stay text") {

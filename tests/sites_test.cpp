@@ -60,6 +60,16 @@ TEST_CASE("sites are ranked, grouped and cut as asked") {
   for (const std::string& line : lines_of(text)) CHECK(line.size() <= 70);
 }
 
+TEST_CASE("a site's wrappers and stack together are its whole stack") {
+  const Recording recording({program("known_sites"), "exact"}, with_stacks("all"));
+  const Json site = site_named(recording.json({"sites", "--group", "function"}), "use_xmalloc");
+  REQUIRE(site.at("wrappers").size() == 1);
+  const Json whole = site_named(recording.json({"sites", "--group", "function", "--no-skip"}), "xmalloc");
+  CHECK(whole.at("wrappers").empty());
+  CHECK(at(whole, "stack.0") == at(site, "wrappers.0"));
+  CHECK(at(whole, "stack.1") == at(site, "stack.0"));
+}
+
 TEST_CASE("sampled sites are unbiased, and their intervals cover the truth as often as they claim") {
   const std::string mode = GENERATE("auto", "65536");
   CAPTURE(mode);

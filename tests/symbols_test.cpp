@@ -119,6 +119,7 @@ TEST_CASE("a trace from another machine is read with a sysroot, a build id tree 
   SECTION("sysroot") {
     move_to(root.path() + subject.binary);
     check_keeper_stack(subject.sites({"--sysroot", root.path()}));
+    CHECK(contains(statreport({"--sysroot", root.path(), subject.trace}).out, "inner (keeper.c:3)"));
   }
   SECTION("build id") {
     move_to(root / ".build-id/01/23456789abcdef.debug");

@@ -8,7 +8,7 @@
 #include "reporter/export/export.h"
 #include "reporter/files.h"
 #include "reporter/render/sites.h"
-#include "reporter/text/strings.h"
+#include "reporter/symbols/locks.h"
 
 namespace libstat {
 namespace {
@@ -43,7 +43,7 @@ std::string export_stacks(const ExportOptions& options, const std::vector<Run>& 
   if (options.format == ExportFormat::html) return export_html(runs.front(), profiles.front(), symbolizer);
 
   for (const Note& note : symbolizer.notes()) remarks.insert(note.message);
-  for (const std::string& remark : remarks) write_stderr("statreport: note: " + printable(remark) + "\n");
+  for (const std::string& message : remarks) remark("note: " + message);
   return options.format == ExportFormat::pprof ? export_pprof(runs, profiles)
                                                : export_folded(profiles, weight);
 }
@@ -54,7 +54,9 @@ void export_traces(const ExportOptions& options) {
   check_export_options(options);
   std::vector<Run> runs;
   runs.reserve(options.traces.size());
-  for (const std::string& path : options.traces) runs.push_back(load_run(path, options.selection));
+  for (const std::string& path : options.traces) {
+    runs.push_back(with_futex_locks(load_run(path, options.selection), options.symbols));
+  }
   write_file(options.output, options.format == ExportFormat::perfetto ? export_perfetto(runs.front())
                                                                       : export_stacks(options, runs));
 }

@@ -16,17 +16,19 @@
 #include "reporter/render/perf.h"
 #include "reporter/render/perf_counts.h"
 #include "reporter/render/summary.h"
+#include "reporter/symbols/locks.h"
 
 namespace libstat {
 namespace {
 
 std::string render_run(const ReportOptions& options, const Run& run, const Terminal& terminal,
                        std::vector<std::string>& remarks) {
+  Symbolizer symbolizer(options.symbols);
   switch (options.format) {
     case ReportFormat::summary:
-      return render_summary(run, terminal);
+      return render_summary(run, symbolizer, terminal);
     case ReportFormat::json:
-      return render_json(run);
+      return render_json(run, symbolizer);
     case ReportFormat::ghc_summary:
       return render_ghc_summary(run, options.internal_counters);
     case ReportFormat::ghc_samples:
@@ -116,7 +118,8 @@ bool is_report_file(const ReportOptions& options, int fd) {
          named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
 }
 
-void write_report(const ReportOptions& options, const std::vector<Run>& runs, int stream) {
+void write_report(const ReportOptions& options, std::vector<Run> runs, int stream) {
+  for (Run& run : runs) run = with_futex_locks(std::move(run), options.symbols);
   if (!options.report_path.empty()) {
     stream = -1;
     // Opening a stream's file again would erase what the program wrote there.

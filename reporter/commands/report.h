@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "reporter/model/run.h"
+#include "reporter/symbols/options.h"
 
 namespace libstat {
 
@@ -20,6 +21,7 @@ struct ReportOptions {
   std::optional<uint32_t> interval_ms;
   bool per_thread = false;
   std::string report_path;  // empty: the command's own stream
+  SymbolOptions symbols;
 };
 
 // Throws Error if the options contradict each other, or if the report would replace one of `inputs`.
@@ -27,7 +29,7 @@ void check_report_options(const ReportOptions& options, const std::vector<std::s
 
 // Writes the report of one or more runs to --report's file, or else to `stream`, which is STDOUT_FILENO or
 // STDERR_FILENO. Throws Error, having written nothing, if the format needs a figure that was not observed.
-void write_report(const ReportOptions& options, const std::vector<Run>& runs, int stream);
+void write_report(const ReportOptions& options, std::vector<Run> runs, int stream);
 
 // Whether `fd` is open on the file that the report goes to.
 bool is_report_file(const ReportOptions& options, int fd);

@@ -54,6 +54,7 @@ void add_report_options(CLI::App& command, ReportOptions& options) {
   command.add_option("--report", options.report_path, "Write the report to this file; - is stdout")
       ->type_name("FILE")
       ->group(group);
+  add_symbol_options(command, options.symbols);
 }
 
 // From the program's name on, the words are the program's own, with or without "--" before them.
@@ -88,7 +89,7 @@ void add_trace_report(CommandLine& line) {
     check_report_options(options->report, options->traces);
     std::vector<Run> runs;
     for (const std::string& trace : options->traces) runs.push_back(load_run(trace, options->selection));
-    write_report(options->report, runs, STDOUT_FILENO);
+    write_report(options->report, std::move(runs), STDOUT_FILENO);
     return 0;
   };
 }

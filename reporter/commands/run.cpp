@@ -18,9 +18,9 @@ bool report_on(const Recorder& recorder, const RunOptions& options,
   try {
     std::vector<Run> runs;
     runs.push_back(recorder.load());
-    write_report(options.report, runs, STDERR_FILENO);
-    if (const auto problem = allocator ? verify_allocator(*allocator, runs[0]) : std::nullopt)
-      remark(*problem);
+    const auto problem = allocator ? verify_allocator(*allocator, runs[0]) : std::nullopt;
+    write_report(options.report, std::move(runs), STDERR_FILENO);
+    if (problem) remark(*problem);
     return true;
   } catch (const std::exception& error) {
     const bool nobody_listens = std::ferror(stderr) != 0 && (errno == EPIPE || errno == EBADF);

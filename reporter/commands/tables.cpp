@@ -5,6 +5,7 @@
 #include "reporter/files.h"
 #include "reporter/render/json.h"
 #include "reporter/render/tables.h"
+#include "reporter/symbols/locks.h"
 
 namespace libstat {
 namespace {
@@ -39,7 +40,8 @@ std::string table_report(const Run& run, const TableOptions& options) {
 }  // namespace
 
 void print_table(const TableOptions& options) {
-  write_stdout(table_report(load_run(options.trace, options.selection), options));
+  const Run run = with_futex_locks(load_run(options.trace, options.selection), options.symbols);
+  write_stdout(table_report(run, options));
 }
 
 }  // namespace libstat

@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "reporter/render/ghc.h"
 #include "reporter/text/strings.h"
 
 namespace libstat {
@@ -19,13 +18,6 @@ void add_repeat(ProgramsByName& programs, const std::string& name, size_t side, 
   programs.try_emplace(name, side_count).first->second[side].push_back(run);
 }
 
-// The directory of a program differs from build to build.
-std::string invocation(const Measurement& run) {
-  std::vector<std::string> command = run.command;
-  if (!command.empty()) command[0] = program_name(command);
-  return command_text(command);
-}
-
 // `lua a.lua` and `lua b.lua` are two benchmarks if the sides agree on them. Arguments that differ from side
 // to side, such as a seed or a temporary file, tell nothing.
 bool arguments_tell_apart(const std::string& name, const std::vector<Repeats>& sides,
@@ -33,7 +25,7 @@ bool arguments_tell_apart(const std::string& name, const std::vector<Repeats>& s
   std::vector<std::set<std::string>> commands;
   for (const Repeats& repeats : sides) {
     if (!repeats.empty()) commands.emplace_back();
-    for (const Measurement* run : repeats) commands.back().insert(invocation(*run));
+    for (const Measurement* run : repeats) commands.back().insert(short_command_text(run->command));
   }
   const auto& most = *std::max_element(commands.begin(), commands.end(),
                                        [](const auto& a, const auto& b) { return a.size() < b.size(); });
@@ -100,7 +92,7 @@ Suites::Suites(const std::vector<std::string>& paths) {
     const bool split = arguments_tell_apart(name, repeats, remarks);
     for (size_t side = 0; side < sides.size(); side++) {
       for (const Measurement* run : repeats[side])
-        add_repeat(matched, split ? invocation(*run) : name, side, sides.size(), run);
+        add_repeat(matched, split ? short_command_text(run->command) : name, side, sides.size(), run);
     }
   }
   join_lone_programs(matched, sides.size());

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reporter/error.h"
-#include "reporter/render/json.h"
+#include "reporter/version.h"
 
 namespace libstat {
 namespace {

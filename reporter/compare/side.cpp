@@ -72,14 +72,8 @@ Measurement measurement_of(const Run& run, Origin origin) {
   measurement.command = run.processes.front().command;
   measurement.figures = run.figures;
   measurement.notes = run.notes;
-  uint32_t image = run.processes.front().id;
-  for (const Process& process : run.processes) {
-    if (process.id == image || process.replaces_id == image) {
-      image = process.id;
-      measurement.end = process.end;
-    }
-    measurement.has_ended &= process.end.kind != EndKind::running;
-  }
+  measurement.end = run.last_main_image().end;
+  for (const Process& process : run.processes) measurement.has_ended &= process.end.kind != EndKind::running;
   // It may as well be a copy made while it ran, or be running on another machine.
   measurement.has_ended &= measurement.end.kind != EndKind::unknown;
   return measurement;

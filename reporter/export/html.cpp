@@ -155,7 +155,7 @@ std::string export_html(const Run& run, const Profile& profile, Symbolizer& symb
       {"tiles", page_tiles(run.figures)},
       {"rss", page_rss(run)},
       {"heap", page_heap(run)},
-      {"summary", render_summary(run)},
+      {"summary", render_summary(run, symbolizer)},
       {"footer", fmt::format("Made from {} by statreport {}", printable(base_name(run.path)), kVersion)}};
   data["flame"] = page_flame(run, profile, symbolizer);
   data["tables"] = page_tables(run, symbolizer);
@@ -163,7 +163,7 @@ std::string export_html(const Run& run, const Profile& profile, Symbolizer& symb
   for (const auto& finding : {run.verdict, run.advice}) {
     if (finding) data["notes"].push_back(printable(finding->message));
   }
-  for (const Note& note : notes_with_symbols(run, symbolizer))
+  for (const Note& note : notes_with_symbols(run.notes, symbolizer))
     data["notes"].push_back(printable(note.message));
 
   constexpr std::string_view kSlot = "@data@";

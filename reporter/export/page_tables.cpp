@@ -49,10 +49,6 @@ std::string figure_cell(const Figures& figures, Figure figure) {
   return figure_text(info(figure).unit, figures[figure]);
 }
 
-std::string id_cell(std::optional<int32_t> id) {
-  return id ? std::to_string(*id) : "-";
-}
-
 // Keeps the `limit` highest, highest first, and says how many went.
 template <class Item>
 std::string keep_highest(std::vector<Item>& items, size_t limit, const auto& value) {
@@ -68,11 +64,9 @@ std::string keep_highest(std::vector<Item>& items, size_t limit, const auto& val
 Json page_process_table(const Run& run) {
   Json rows = Json::array();
   for (const auto& [process, depth] : process_tree(run)) {
-    std::vector<std::string> command = process->command;
-    if (!command.empty()) command[0] = program_name(command);
     rows.push_back({std::string(2 * std::min(depth, kDeepestIndent), ' ') +
-                        shorten(command_text(command), kPageCommandWidth),
-                    id_cell(process->pid),
+                        shorten(short_command_text(process->command), kPageCommandWidth),
+                    id_text(process->pid),
                     lifetime_cell(run, process->start_seconds, process->last_seen_seconds),
                     figure_cell(process->figures, Figure::max_live_bytes),
                     figure_cell(process->figures, Figure::max_rss_bytes),
@@ -111,7 +105,7 @@ Json page_thread_table(const Run& run) {
     const double end_seconds = thread->end_seconds.value_or(process->last_seen_seconds);
     rows.push_back(
         {thread->tid ? printable(thread->name) : counted(thread->thread_count, "earlier thread"),
-         id_cell(thread->tid),
+         id_text(thread->tid),
          thread->start_seconds ? lifetime_cell(run, *thread->start_seconds, end_seconds) : Json(),
          figure_cell(figures, Figure::total_cpu_seconds), figure_cell(figures, Figure::run_queue_seconds),
          figure_cell(figures, Figure::lock_wait_seconds), figure_cell(figures, Figure::allocated_bytes),
@@ -130,8 +124,7 @@ Json page_thread_table(const Run& run) {
 }
 
 Json page_lock_table(const Run& run, Symbolizer& symbolizer) {
-  std::vector<RankedLock> locks = rank_locks(run);
-  std::erase_if(locks, [](const RankedLock& ranked) { return !ranked.contended; });
+  std::vector<RankedLock> locks = rank_locks(run).contended;
   const std::string remark =
       keep_highest(locks, kPageLocks, [](const RankedLock& ranked) { return ranked.lock->wait_seconds; });
   Json rows = Json::array();

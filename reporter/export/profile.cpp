@@ -21,8 +21,7 @@ Profile collect_profile(const Run& run, Symbolizer& symbolizer, Measure measure)
   for (const Site& site : profile.ranking.sites) {
     profile.samples.push_back({stack_of(*site.stacks, site.stack), site});
   }
-  for (const auto& [process, lock, contended] : rank_locks(run)) {
-    if (!contended) break;
+  for (const auto& [process, lock] : rank_locks(run).contended) {
     profile.samples.push_back({stack_of(process->stacks, lock->stack),
                                {},
                                lock->wait_count,

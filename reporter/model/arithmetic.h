@@ -18,6 +18,10 @@ inline Observed if_known(uint64_t field) {
   return field == format::kUnknown ? Observed() : Observed(field);
 }
 
+inline std::optional<uint64_t> known_count(uint64_t field) {
+  return field == format::kUnknown ? std::nullopt : std::optional(field);
+}
+
 inline Observed ns_to_seconds(const Observed& ns) {
   return ns ? Observed(*ns / kNsPerSecond) : std::nullopt;
 }

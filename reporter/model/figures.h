@@ -6,12 +6,9 @@
 #include <optional>
 #include <string_view>
 
+#include "reporter/units.h"
+
 namespace libstat {
-
-// Holds any 64-bit count exactly.
-using Number = long double;
-
-enum class Unit { bytes, seconds, count, ratio, bytes_per_second };
 
 // How a run's figure follows from those of its processes.
 enum class Combine { sum, max, recomputed };

@@ -19,10 +19,11 @@ constexpr Number kNotableShareOfWall = 0.1;
 constexpr Number kLockShare = 0.25;  // of the time that threads ran or waited for locks
 constexpr uint64_t kFewestLockWaits = 3;
 constexpr Number kAllocatorShare = 0.3;  // of CPU time
-// Run-queue time over CPU time. More is asked where the cause may lie outside the program.
-constexpr Number kQueueRatio = 0.4;
-constexpr Number kOutsideQueueRatio = 0.8;
-constexpr Number kOutsideQueueSeconds = 0.5;
+constexpr Number kQueueRatio = 0.4;      // run-queue time over CPU time
+// Where the cause lies outside the program, a machine that is busy for a while must not pass for it.
+constexpr Number kOutsideQueueRatio = 1.5;
+constexpr Number kOutsideQueueSeconds = 1;
+constexpr Number kOutsideShareOfWall = 0.5;
 
 constexpr Number kAdviceShare = 0.4;  // of RSS
 constexpr Number kAdviceBytes = 8 << 20;
@@ -69,13 +70,14 @@ std::optional<Finding> allocator_verdict(const Figures& figures, Number cpu) {
 std::optional<Finding> queue_verdict(const Figures& figures, Number cpu) {
   const Number queued = figures[run_queue_seconds].value_or(0);
   if (!is_notable(queued, figures) || !figures[cpu_count]) return std::nullopt;
-  const bool too_many_threads = figures[peak_task_count] > figures[cpu_count];
-  const bool wants_more_cpus =
-      too_many_threads && quotient(cpu + queued, figures[total_wall_seconds]) > figures[cpu_count];
-  if (queued <
-      (wants_more_cpus ? cpu * kQueueRatio : std::max(cpu * kOutsideQueueRatio, kOutsideQueueSeconds)))
-    return std::nullopt;
-  const std::string cause = too_many_threads
+  const bool wants_more_cpus = figures[peak_task_count] > figures[cpu_count] &&
+                               quotient(cpu + queued, figures[total_wall_seconds]) > figures[cpu_count];
+  const Number least_queued = wants_more_cpus
+                                  ? cpu * kQueueRatio
+                                  : std::max({cpu * kOutsideQueueRatio, kOutsideQueueSeconds,
+                                              kOutsideShareOfWall * figures[total_wall_seconds].value_or(0)});
+  if (queued < least_queued) return std::nullopt;
+  const std::string cause = wants_more_cpus
                                 ? fmt::format("up to {} on {}", counted(*figures[peak_task_count], "thread"),
                                               counted(*figures[cpu_count], "CPU"))
                                 : "other programs or a quota took it";
@@ -102,7 +104,7 @@ std::string_view mapping_step(const Process& process) {
     if (program_name(process.command).starts_with(runtime)) return step;
     // A script that renames itself still has its interpreter's code.
     for (const Module& module : process.stacks.modules) {
-      if (program_name({module.path}).starts_with(runtime)) return step;
+      if (base_name(module.path).starts_with(runtime)) return step;
     }
   }
   return "the mapping sites in `statreport memory`";

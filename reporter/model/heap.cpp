@@ -101,7 +101,7 @@ void describe_heap(const Evidence& evidence, Process& process) {
   count_heap_calls(image, process);
   Figures& figures = process.figures;
   figures[inherited_bytes] = image.process.inherited_bytes;
-  process.inherited_slop_bytes = as_count(if_known(image.process.inherited_slop_bytes)).value_or(0);
+  process.inherited_slop_bytes = known_count(image.process.inherited_slop_bytes).value_or(0);
   const Number ever_live = *figures[inherited_bytes] + *figures[allocated_bytes];
   figures[end_live_bytes] = std::min(present_live_bytes(evidence), ever_live);
   figures[freed_bytes] = ever_live - *figures[end_live_bytes];

@@ -29,7 +29,7 @@ bool is_same_program(const Arguments& asked, const Arguments& loaded) {
   }
   constexpr size_t kInterpreterWords = 8;
   for (size_t i = 1; i < std::min(loaded.size(), kInterpreterWords); i++) {
-    if (program_name({loaded[i]}) == name) return true;
+    if (base_name(loaded[i]) == name) return true;
   }
   return false;
 }

@@ -95,11 +95,11 @@ std::vector<Process> describe_processes(const std::vector<Descent>& lineage,
 struct LinkedTrace {
   explicit LinkedTrace(Trace read) : trace(std::move(read)) {}
 
-const Trace trace;
-const std::vector<Descent> lineage = trace_lineage(trace);
-std::vector<Lifetime> lifetimes = find_lifetimes(trace, lineage);
+  const Trace trace;
+  const std::vector<Descent> lineage = trace_lineage(trace);
+  std::vector<Lifetime> lifetimes = find_lifetimes(trace, lineage);
 
-[[nodiscard]] std::pair<int32_t, uint64_t> key_of(size_t i) const {
+  [[nodiscard]] std::pair<int32_t, uint64_t> key_of(size_t i) const {
     return {lineage[i].identity.pid, lifetimes[i].start_ns};
   }
 };
@@ -108,10 +108,7 @@ Run describe_run(const LinkedTrace& linked, const std::string& path, const Selec
   const auto& [trace, lineage, lifetimes] = linked;
   Run run;
   run.notes = trace_notes(trace);
-  if (lineage.empty()) {
-    throw Error(fmt::format("{}: holds no process: {}", path,
-                            run.notes.empty() ? "none has started yet; try again" : run.notes[0].message));
-  }
+  if (lineage.empty()) throw Error(path + ": holds no process: " + why_no_process(trace));
 
   uint64_t start_ns = UINT64_MAX;
   for (const Lifetime& lifetime : lifetimes) start_ns = std::min(start_ns, lifetime.start_ns);

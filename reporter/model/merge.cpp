@@ -31,8 +31,8 @@ struct SweepEvent {
 struct Cursor {
   size_t next_point = 0;
   bool alive = false;
-  Number shareable = 0;  // the most that another process counts of its inherited bytes
-  Number unfreed = 0;    // the lowest that its heap has been, and so the most that is left of them
+  SharedBytes shared;  // of its inherited bytes, were it to free none
+  Number unfreed = 0;  // the lowest that its heap has been, and so the most that is left of them
   HeapLevel level;
   Number rss = 0;
   const MemoryPoint* parts = nullptr;
@@ -98,7 +98,7 @@ class Sweep {
           add_to(run_.figures[Figure::inherited_bytes], process.figures[Figure::inherited_bytes]);
         break;
       case Step::share:
-        cursor.shareable = shared_[event.process][event.index].bytes;
+        cursor.shared = shared_[event.process][event.index].bytes;
         break;
       case Step::peak:
         visit_heap(process, cursor, *process.figures[Figure::max_live_bytes],
@@ -115,7 +115,7 @@ class Sweep {
   }
 
   void reach_point(const Process& process, Cursor& cursor) {
-    const size_t index = cursor.next_point++;
+    const size_t index = cursor.next_point;
     const TimelinePoint& point = process.timeline[index];
     const TimelinePoint* previous = index == 0 ? nullptr : &process.timeline[index - 1];
     const auto add_growth = [&](auto total) {
@@ -134,16 +134,16 @@ class Sweep {
       raise_to(run_.figures[Figure::max_rss_bytes],
                rss_ - cursor.rss + process.figures[Figure::max_rss_bytes].value_or(0));
     }
-    cursor.alive = cursor.next_point < process.timeline.size();
+    cursor.alive = ++cursor.next_point < process.timeline.size();
   }
 
   // A moment at which the process's own live bytes are known.
   void visit_heap(const Process& process, Cursor& cursor, Number live, Number slop) {
-    set_level(process, cursor, {live, live, live, slop}, cursor.unfreed);
+    set_level(process, cursor, {live, live, live, slop});
   }
 
   void enter_interval(const Process& process, Cursor& cursor) {
-    if (!cursor.alive || process.timeline.empty()) {
+    if (!cursor.alive) {
       move_level(cursor, {});
       return set_memory(cursor, 0, nullptr);
     }
@@ -153,19 +153,24 @@ class Sweep {
         point.slop_bytes.value_or(0) * at_most(quotient(mean, point.live_bytes), 1).value_or(0);
     const HeapLevel level{Number(point.min_live_bytes.value_or(0)), mean,
                           Number(point.max_live_bytes.value_or(0)), slop};
-    set_level(process, cursor, level, std::min(cursor.unfreed, level.low));
+    set_level(process, cursor, level);
     if (point.memory)
       set_memory(cursor, point.memory->rss_bytes, has_parts(*point.memory) ? &*point.memory : cursor.parts);
   }
 
   // Takes out what another process counts, and widens the bounds by the process's own error.
-  void set_level(const Process& process, Cursor& cursor, const HeapLevel& own, Number least_unfreed) {
-    const Number shared = std::min(cursor.shareable, cursor.unfreed);
+  void set_level(const Process& process, Cursor& cursor, const HeapLevel& own) {
     const Number error = process.figures[Figure::max_live_error_bytes].value_or(0);
+    const TimelinePoint& next = process.timeline[std::min(cursor.next_point, process.timeline.size() - 1)];
+    const Number ever_live =
+        process.figures[Figure::inherited_bytes].value_or(0) + next.allocated_bytes.value_or(0);
+    const Number least = *excess(cursor.shared.least, freed_bytes_by(process, next));
+    const Number likely = std::min(cursor.shared.likely, cursor.unfreed);
+    const Number most = std::min(cursor.shared.most, cursor.unfreed);
     move_level(cursor,
-               {*excess(own.low - error, shared), *excess(own.live, shared),
-                *excess(own.high + error, std::min(cursor.shareable, least_unfreed)),
-                *excess(Number(nearest_count(own.slop)), shared > 0 ? process.inherited_slop_bytes : 0)});
+               {*excess(own.low - error, most), *excess(own.live, likely),
+                std::min(*excess(own.high + error, least), *excess(ever_live, cursor.shared.least)),
+                *excess(Number(nearest_count(own.slop)), likely > 0 ? process.inherited_slop_bytes : 0)});
   }
 
   void move_level(Cursor& cursor, const HeapLevel& level) {
@@ -233,6 +238,7 @@ class Sweep {
     Figures& figures = run_.figures;
     if (highest_parts_.rss_bytes > 0) set_breakdown(highest_parts_, figures);
     if (!figures[Figure::allocated_bytes]) return;
+    add_to(figures[Figure::inherited_bytes], 0);
     for (const Process& process : run_.processes) {
       const Number own_peak = process.figures[Figure::max_live_bytes].value_or(0);
       const Number own_error = process.figures[Figure::max_live_error_bytes].value_or(0);
@@ -242,12 +248,13 @@ class Sweep {
       peak_.low = std::max(peak_.low, own_peak - own_error);
       peak_.high = std::max(peak_.high, own_peak + own_error);
     }
+    const Number ever_live = *figures[Figure::inherited_bytes] + *figures[Figure::allocated_bytes];
     figures[Figure::max_live_bytes] = peak_.live;
-    figures[Figure::max_live_error_bytes] = std::max(peak_.high - peak_.live, peak_.live - peak_.low);
+    figures[Figure::max_live_error_bytes] =
+        std::max({std::min(peak_.high, ever_live) - peak_.live, peak_.live - peak_.low, Number(0)});
     figures[Figure::max_live_at_seconds] = peak_seconds_;
     figures[Figure::end_live_bytes] = sum_.live;
     if (figures[Figure::max_slop_bytes]) raise_to(figures[Figure::max_slop_bytes], peak_.slop);
-    if (!figures[Figure::inherited_bytes]) figures[Figure::inherited_bytes] = 0;
     show_peak(run_);
   }
 

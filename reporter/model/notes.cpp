@@ -144,8 +144,9 @@ void add_loss_notes(const format::Losses& lost, const std::string& name, std::ve
 bool has_lost_threads(const Image& image) {
   uint64_t allocations = 0;
   for (const format::ThreadRecord& thread : image.threads) allocations += allocated_by(thread).count;
-  return image.threads.empty() ||
-         (!image.samples.empty() && image.samples.back().allocation_count > allocations);
+  // An image that died while the shim started has neither.
+  if (image.threads.empty()) return !image.samples.empty() || image.process.at_main.time_ns != 0;
+  return !image.samples.empty() && image.samples.back().allocation_count > allocations;
 }
 
 }  // namespace
@@ -209,6 +210,15 @@ std::vector<Note> trace_notes(const Trace& trace) {
                      kAllKeys});
   }
   return notes;
+}
+
+std::string why_no_process(const Trace& trace) {
+  if (trace.truncated || trace.damaged_count > 0 || trace.header.lost_process_count > 0) {
+    return trace_notes(trace).front().message;
+  }
+  return trace.in_use ? "none has started yet; try again"
+                      : "the program died as it started, before anything was recorded; `statreport run` "
+                        "shows how it ends";
 }
 
 void gather_notes(Run& run) {

@@ -11,8 +11,11 @@ std::string process_name(const Process& process);
 // `image` is null for a process that was not recorded.
 std::vector<Note> process_notes(const Process& process, const Image* image);
 
-// What is wrong with the file itself. 
+// What is wrong with the file itself.
 std::vector<Note> trace_notes(const Trace& trace);
+
+// For a trace in which no process is known.
+std::string why_no_process(const Trace& trace);
 
 // Appends the notes of the run's processes, one for each code.
 void gather_notes(Run& run);

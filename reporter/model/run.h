@@ -74,6 +74,7 @@ struct Thread {
 };
 
 enum class EndKind { exited, signalled, replaced, running, unknown };
+inline constexpr std::array kEndKindNames = {"exited", "signalled", "replaced", "running", "unknown"};
 
 struct End {
   EndKind kind = EndKind::unknown;
@@ -103,6 +104,15 @@ struct Run : Account {
   std::string host;
   double start_unix_seconds = 0;
   std::vector<Process> processes;  // in start order; never empty
+
+  // The last image of the first pid. Its end is the run's.
+  [[nodiscard]] const Process& last_main_image() const {
+    const Process* last = &processes.front();
+    for (const Process& process : processes) {
+      if (process.replaces_id == last->id) last = &process;
+    }
+    return *last;
+  }
 };
 
 }  // namespace libstat

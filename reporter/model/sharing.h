@@ -1,5 +1,6 @@
-// Blocks inherited over a fork count once in a tree: in the parent while it lives, then in the fork that
-// lives longest.
+// Blocks inherited over a fork count once in a tree: in an ancestor while it keeps them, and otherwise in the
+// fork whose line lives longest. A trace does not say which blocks a process freed, only how many bytes, so
+// what is shared has a likely value between two bounds.
 #pragma once
 
 #include <span>
@@ -8,13 +9,24 @@
 
 namespace libstat {
 
-// From `seconds` on, another process counts at most this many of a fork's inherited bytes.
-struct SharedHeap {
-  double seconds;
-  Number bytes;
+struct SharedBytes {
+  Number least = 0;   // if every byte freed since the fork was an inherited one
+  Number likely = 0;  // if the newest blocks are freed first
+  Number most = 0;
+
+  bool operator==(const SharedBytes&) const = default;
 };
 
-// For each process, in order of time. Empty for one that shares nothing.
+// From `seconds` on, other processes count this much of what a fork inherited.
+struct SharedHeap {
+  double seconds = 0;
+  SharedBytes bytes;
+};
+
+// For each process, in order of time. Empty for one that is not a fork of another in the list.
 std::vector<std::vector<SharedHeap>> find_shared_heaps(std::span<const Process> processes);
+
+// From the process's start to that point of its timeline.
+Number freed_bytes_by(const Process& process, const TimelinePoint& point);
 
 }  // namespace libstat

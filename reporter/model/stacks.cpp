@@ -7,11 +7,6 @@
 namespace libstat {
 namespace {
 
-// A futex may be a Rust or C++ mutex, or a pool's way to sleep. A mutex's waits are many and short, and more
-// than one thread has them.
-constexpr uint64_t kFewestFutexLockWaits = 20;
-constexpr double kLongestMeanFutexLockWaitSeconds = 0.01;
-
 // Turns the trace's ids into indexes. An id that names nothing becomes "none".
 class StackIndex {
  public:
@@ -20,8 +15,8 @@ class StackIndex {
       module_of_id_[record.id] = static_cast<uint32_t>(stacks.modules.size());
       stacks.modules.push_back({path,
                                 {record.build_id, record.build_id + record.build_id_bytes},
-                                as_count(if_known(record.file_bytes)),
-                                as_count(if_known(record.modified_unix_ns))});
+                                known_count(record.file_bytes),
+                                known_count(record.modified_unix_ns)});
     }
     std::vector<const RecordedFrames*> chains;
     chains.reserve(image.frames.size());
@@ -80,18 +75,6 @@ void add_heap_sites(const Image& image, const StackIndex& index, Process& proces
   }
 }
 
-bool several_threads_wait_on_futexes(const Process& process) {
-  const Number notable = process.figures[Figure::futex_wait_seconds].value_or(0) / 20;
-  uint64_t waiters = 0;
-  for (const Thread& thread : process.threads) {
-    if (thread.figures[Figure::futex_count] > 1 &&
-        thread.figures[Figure::futex_wait_seconds] > notable / process.threads.size()) {
-      waiters += thread.thread_count;
-    }
-  }
-  return waiters > 1;
-}
-
 void add_locks(const Evidence& evidence, const StackIndex& index, Process& process) {
   std::vector<Lock>& locks = process.stacks.locks;
   std::map<std::pair<format::SyncKind, uint64_t>, size_t> lock_at;
@@ -118,14 +101,7 @@ void add_locks(const Evidence& evidence, const StackIndex& index, Process& proce
       add_waits(find_lock(thread.waiting_kind, thread.waiting_address), 1, wait_ns, wait_ns);
     }
   }
-  const bool shared_futexes = several_threads_wait_on_futexes(process);
-  for (Lock& lock : locks) {
-    lock.contended =
-        sync_figures(lock.kind).is_lock ||
-        (lock.kind == format::SyncKind::futex && shared_futexes && lock.address &&
-         lock.wait_count >= kFewestFutexLockWaits &&
-         lock.wait_seconds <= kLongestMeanFutexLockWaitSeconds * static_cast<double>(lock.wait_count));
-  }
+  for (Lock& lock : locks) lock.contended = sync_figures(lock.kind).is_lock;
 }
 
 }  // namespace

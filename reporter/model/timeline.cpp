@@ -4,10 +4,6 @@
 namespace libstat {
 namespace {
 
-std::optional<uint64_t> known_count(uint64_t field) {
-  return field == format::kUnknown ? std::nullopt : std::optional(field);
-}
-
 std::optional<MemoryPoint> memory_of(const format::Residency& residency, const Evidence& evidence,
                                      bool has_heap) {
   if (residency.rss_bytes == format::kUnknown || residency.rss_bytes == 0) return std::nullopt;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "reporter/model/sync.h"
@@ -148,13 +147,6 @@ std::string render_ghc_machine_readable(const Run& run, bool internal_counters) 
     add("sched_yield", get(Figure::yield_count), 0);
   }
   return text + " ]\n";
-}
-
-std::string nofib_name(std::string name) {
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char byte) { return std::isalnum(byte) == 0 && byte != '-'; },
-      '_');
-  return name;
 }
 
 std::string render_nofib(const Run& run) {

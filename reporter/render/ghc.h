@@ -14,7 +14,4 @@ std::string render_ghc_one_line(const Run& run);                                
 std::string render_ghc_machine_readable(const Run& run, bool internal_counters);  // -t --machine-readable
 std::string render_nofib(const Run& run);
 
-// A program's name as nofib-analyse can read it.
-std::string nofib_name(std::string name);
-
 }  // namespace libstat

@@ -13,8 +13,7 @@ constexpr double kShortestNamedWaitSeconds = 0.001;
 
 }  // namespace
 
-Highlights find_highlights(const Run& run) {
-  Symbolizer symbolizer;
+Highlights find_highlights(const Run& run, Symbolizer& symbolizer) {
   Highlights highlights;
   const SiteRanking ranking = rank_sites(run, symbolizer, {.negligible_share = kNegligiblePeakShare});
   highlights.peak_process = ranking.peak_process;
@@ -26,8 +25,8 @@ Highlights find_highlights(const Run& run) {
         {frame_label(site.culprit), ranking.share(site), site.live_at_peak_bytes.value});
   }
 
-  const std::vector<RankedLock> locks = rank_locks(run);
-  if (!locks.empty() && locks[0].contended && locks[0].lock->wait_seconds >= kShortestNamedWaitSeconds) {
+  const std::vector<RankedLock> locks = rank_locks(run).contended;
+  if (!locks.empty() && locks[0].lock->wait_seconds >= kShortestNamedWaitSeconds) {
     const Frame* waiter = symbolizer.culprit(locks[0].process->stacks, locks[0].lock->stack);
     highlights.most_waited = {lock_name(locks[0], symbolizer), locks[0].lock->wait_seconds,
                               waiter != nullptr ? std::optional(frame_label(waiter)) : std::nullopt};

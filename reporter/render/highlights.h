@@ -1,7 +1,7 @@
 // The code that the summary names. Its JSON has the same.
 #pragma once
 
-#include "reporter/model/run.h"
+#include "reporter/symbols/symbolizer.h"
 
 namespace libstat {
 
@@ -24,6 +24,6 @@ struct Highlights {
   std::optional<WaitedLock> most_waited;
 };
 
-Highlights find_highlights(const Run& run);
+Highlights find_highlights(const Run& run, Symbolizer& symbolizer);
 
 }  // namespace libstat

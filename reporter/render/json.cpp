@@ -185,12 +185,12 @@ std::string json_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string render_json(const Run& run) {
+std::string render_json(const Run& run, Symbolizer& symbolizer) {
   Json document{{"schema", kJsonSchema},
                 {"host", run.host},
                 {"start_unix_seconds", run.start_unix_seconds},
                 {"run", account_json(run)}};
-  document["highlights"] = highlights_json(find_highlights(run));
+  document["highlights"] = highlights_json(find_highlights(run, symbolizer));
   document["processes"] = Json::array();
   ProcessWriter writer;
   writer.append_processes(document, run);

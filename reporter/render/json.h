@@ -5,15 +5,12 @@
 #include <string>
 
 #include "reporter/model/run.h"
+#include "reporter/symbols/symbolizer.h"
+#include "reporter/version.h"
 
 namespace libstat {
 
 using Json = nlohmann::ordered_json;
-
-inline constexpr int kJsonSchema = 1;
-
-// In the order of EndKind.
-inline constexpr std::array kEndKindNames = {"exited", "signalled", "replaced", "running", "unknown"};
 
 // Whether a thread's JSON has the figure.
 bool is_thread_figure(const FigureInfo& figure);
@@ -46,7 +43,7 @@ std::string json_line(const Json& json);
 std::string json_text(const Json& json);
 
 // The whole of `statreport --json`.
-std::string render_json(const Run& run);
+std::string render_json(const Run& run, Symbolizer& symbolizer);
 
 std::string render_processes_json(const Run& run);
 std::string render_threads_json(const Run& run);

@@ -106,7 +106,7 @@ std::vector<Outlier> find_outliers(const std::vector<Run>& runs) {
 
 std::string run_identity(const Run& run) {
   const Process& first = run.processes.front();
-  return fmt::format("{} (pid {} on {})", run.path, first.pid ? std::to_string(*first.pid) : "?", run.host);
+  return fmt::format("{} (pid {} on {})", run.path, id_text(first.pid), run.host);
 }
 
 Table spread_table(const std::vector<Run>& runs) {

@@ -148,7 +148,7 @@ std::string mapping_table(const Run& run, Symbolizer& symbolizer, size_t limit, 
 std::string render_memory(const Run& run, Symbolizer& symbolizer, size_t limit, const Terminal& terminal) {
   std::string text = breakdown_text(run.figures, terminal) + parts_over_time(run, terminal);
   text += mapping_table(run, symbolizer, limit, terminal);
-  std::vector<Note> notes = notes_with_symbols(run, symbolizer);
+  std::vector<Note> notes = notes_with_symbols(run.notes, symbolizer);
   if (run.advice) notes.insert(notes.begin(), {run.advice->code, run.advice->message, {}});
   return text + notes_footer(notes, terminal);
 }

@@ -25,8 +25,7 @@ std::string notes_footer(const std::vector<Note>& notes, const Terminal& termina
   return notes.empty() ? "" : "\n" + notes_text(notes, terminal);
 }
 
-std::vector<Note> notes_with_symbols(const Run& run, const Symbolizer& symbolizer) {
-  std::vector<Note> notes = run.notes;
+std::vector<Note> notes_with_symbols(std::vector<Note> notes, const Symbolizer& symbolizer) {
   for (Note& note : symbolizer.notes()) notes.push_back(std::move(note));
   return notes;
 }

@@ -17,8 +17,8 @@ std::string notes_text(const std::vector<Note>& notes, const Terminal& terminal,
 // What ends a table: an empty line and the notes, if there are any.
 std::string notes_footer(const std::vector<Note>& notes, const Terminal& terminal);
 
-// The run's notes, and those on the modules that have been looked up.
-std::vector<Note> notes_with_symbols(const Run& run, const Symbolizer& symbolizer);
+// The notes, and those on the modules that have been looked up.
+std::vector<Note> notes_with_symbols(std::vector<Note> notes, const Symbolizer& symbolizer);
 
 // A line that says how many rows --limit left out, if any.
 std::string left_out_text(size_t count, size_t limit);

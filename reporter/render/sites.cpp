@@ -60,12 +60,6 @@ Table site_table(const SiteRanking& ranking, Symbolizer& symbolizer, Grouping gr
   return table;
 }
 
-std::vector<Note> all_site_notes(const Run& run, const SiteRanking& ranking, const Symbolizer& symbolizer) {
-  std::vector<Note> notes = site_notes(run, ranking);
-  for (Note& note : symbolizer.notes()) notes.push_back(std::move(note));
-  return notes;
-}
-
 Json frame_json(const Frame& frame) {
   return {{"function", frame_name(frame)},
           {"file", or_null(frame.file)},
@@ -176,7 +170,7 @@ std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery
     text += left_out_text(count, rows) + "\n";
   }
   text += wrap(site_coverage_text(ranking), terminal.width.value_or(SIZE_MAX), "");
-  return text + notes_text(all_site_notes(run, ranking, symbolizer), terminal);
+  return text + notes_text(notes_with_symbols(site_notes(run, ranking), symbolizer), terminal);
 }
 
 std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const SiteQuery& query,
@@ -188,18 +182,24 @@ std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const Site
   // Frames repeat across stacks, and a document of them all would take many times the memory of its text.
   std::unordered_map<const Frame*, std::string> frame_texts;
   std::string text = "{\"sites\":[";
+  const auto append_frames = [&](std::string_view key, const Stack& stack) {
+    text += fmt::format(",\"{}\":[", key);
+    for (const Frame* frame : stack) {
+      std::string& frame_text = frame_texts[frame];
+      if (frame_text.empty()) frame_text = json_line(frame_json(*frame));
+      text.append(text.ends_with('[') ? "" : ",").append(frame_text);
+    }
+    text += ']';
+  };
   for (size_t i = 0; i < count; i++) {
     const Site& site = ranking.sites[i];
     Json figures = site_figures_json(site, slop_known);
     figures["name"] = site.key;
     figures["stack_count"] = site.stack_count;
-    text += (i == 0 ? "\n" : ",\n") + open_object(figures) + ",\"stack\":[";
-    for (const Frame* frame : symbolizer.stack(*site.stacks, site.stack)) {
-      std::string& frame_text = frame_texts[frame];
-      if (frame_text.empty()) frame_text = json_line(frame_json(*frame));
-      text.append(text.ends_with('[') ? "" : ",").append(frame_text);
-    }
-    text += "]}";
+    text += (i == 0 ? "\n" : ",\n") + open_object(figures);
+    append_frames("stack", symbolizer.stack(*site.stacks, site.stack));
+    append_frames("wrappers", symbolizer.wrappers(*site.stacks, site.stack));
+    text += '}';
   }
   const Json rest{
       {"schema", kJsonSchema},
@@ -208,7 +208,7 @@ std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const Site
       {"exact_total", figure_json(info(query.measure).unit, ranking.total)},
       {"sum", site_figures_json(ranking.sum, slop_known)},
       {"peak_process_id", ranking.peak_process != nullptr ? Json(ranking.peak_process->id) : Json()},
-      {"notes", notes_json(all_site_notes(run, ranking, symbolizer))}};
+      {"notes", notes_json(notes_with_symbols(site_notes(run, ranking), symbolizer))}};
   text += "\n],\n" + json_line(rest).substr(1) + "\n";
   return text;
 }

@@ -48,16 +48,15 @@ std::string fitted_name(const std::string& name, size_t taken, const Terminal& t
 }
 
 std::string mebibytes(Number bytes) {
-  return fmt::format("{:.1f}", static_cast<double>(bytes) / (1 << 20));
+  return fixed_text(bytes / (1 << 20), 1);
 }
 
 std::string heading(const Run& run, const Terminal& terminal) {
   const Process& first = run.processes.front();
-  const Process* last = &first;
+  const Process* last = &run.last_main_image();
   size_t process_count = 0;
   size_t running_count = 0;
   for (const Process& process : run.processes) {
-    if (process.replaces_id == last->id) last = &process;
     process_count += process.replaces_id && &process != &first ? 0 : 1;
     running_count += process.end.kind == EndKind::running && &process != last ? 1 : 0;
   }
@@ -215,13 +214,13 @@ std::string largest_line(const Run& run, const char* head, Figure figure, const 
   return list_lines(head, phrases, 16, terminal);
 }
 
-std::string culprit_lines(const Run& run, const Terminal& terminal) {
+std::string culprit_lines(const Run& run, Symbolizer& symbolizer, const Terminal& terminal) {
   std::string text;
   if (run.processes.size() > 1) {
     text += largest_line(run, "  Largest heap: ", max_live_bytes, terminal) +
             largest_line(run, "  Largest RSS:  ", max_rss_bytes, terminal);
   }
-  const Highlights highlights = find_highlights(run);
+  const Highlights highlights = find_highlights(run, symbolizer);
   std::vector<std::string> sites;
   sites.reserve(highlights.peak_sites.size());
   for (const PeakSite& site : highlights.peak_sites)
@@ -253,13 +252,13 @@ std::string remark_lines(const Run& run, const Terminal& terminal) {
 
 }  // namespace
 
-std::string render_summary(const Run& run, const Terminal& terminal) {
+std::string render_summary(const Run& run, Symbolizer& symbolizer, const Terminal& terminal) {
   const Figures& figures = run.figures;
   std::string text = heading(run, terminal);
   for (const std::string& paragraph :
        {heap_lines(figures, terminal) + rss_line(figures, terminal), call_lines(figures),
         task_line(figures) + sync_lines(figures, terminal), phase_lines(figures), rate_lines(figures),
-        culprit_lines(run, terminal) + remark_lines(run, terminal)}) {
+        culprit_lines(run, symbolizer, terminal) + remark_lines(run, terminal)}) {
     if (!paragraph.empty()) text += "\n" + paragraph;
   }
   return text;

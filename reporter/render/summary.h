@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "reporter/model/run.h"
+#include "reporter/symbols/symbolizer.h"
 #include "reporter/text/terminal.h"
 
 namespace libstat {
 
 // One screen, in the layout of GHC's `+RTS -s`.
-std::string render_summary(const Run& run, const Terminal& terminal = {});
+std::string render_summary(const Run& run, Symbolizer& symbolizer, const Terminal& terminal = {});
 
 }  // namespace libstat

@@ -34,6 +34,24 @@ Json timeline_point_json(const TimelinePoint& point) {
   return json;
 }
 
+Json locks_json(const std::vector<RankedLock>& locks, Symbolizer& symbolizer, size_t limit) {
+  Json list = Json::array();
+  for (const RankedLock& ranked : locks) {
+    if (list.size() == limit) break;
+    const Lock& lock = *ranked.lock;
+    list.push_back({{"name", lock_name(ranked, symbolizer)},
+                    {"kind", sync_figures(lock.kind).name},
+                    {"address", or_null(lock.address)},
+                    {"process_id", ranked.process->id},
+                    {"pid", or_null(ranked.process->pid)},
+                    {"wait_count", lock.wait_count},
+                    {"wait_seconds", lock.wait_seconds},
+                    {"max_wait_seconds", lock.max_wait_seconds},
+                    {"stack", stack_json(symbolizer.stack(ranked.process->stacks, lock.stack))}});
+  }
+  return list;
+}
+
 }  // namespace
 
 std::string render_sizes_json(const Run& run) {
@@ -54,23 +72,10 @@ std::string render_timeline_json(const Run& run) {
 }
 
 std::string render_locks_json(const Run& run, Symbolizer& symbolizer, size_t limit) {
-  Json locks = Json::array();
-  size_t listed[2] = {};
-  for (const RankedLock& ranked : rank_locks(run)) {
-    if (listed[ranked.contended ? 1 : 0]++ >= limit) continue;
-    const Lock& lock = *ranked.lock;
-    locks.push_back({{"name", lock_name(ranked, symbolizer)},
-                     {"kind", sync_figures(lock.kind).name},
-                     {"contended", ranked.contended},
-                     {"address", or_null(lock.address)},
-                     {"process_id", ranked.process->id},
-                     {"pid", or_null(ranked.process->pid)},
-                     {"wait_count", lock.wait_count},
-                     {"wait_seconds", lock.wait_seconds},
-                     {"max_wait_seconds", lock.max_wait_seconds},
-                     {"stack", stack_json(symbolizer.stack(ranked.process->stacks, lock.stack))}});
-  }
-  return json_text({{"locks", locks}, {"notes", notes_json(notes_with_symbols(run, symbolizer))}});
+  const auto [contended, idle] = rank_locks(run);
+  return json_text({{"locks", locks_json(contended, symbolizer, limit)},
+                    {"idle_waits", locks_json(idle, symbolizer, limit)},
+                    {"notes", notes_json(notes_with_symbols(run.notes, symbolizer))}});
 }
 
 std::string render_memory_json(const Run& run, Symbolizer& symbolizer, size_t limit) {
@@ -91,7 +96,7 @@ std::string render_memory_json(const Run& run, Symbolizer& symbolizer, size_t li
                         {"stack", stack_json(symbolizer.stack(mapping.process->stacks, mapping.stack))}});
   }
   document["advice"] = finding_json(run.advice);
-  document["notes"] = notes_json(notes_with_symbols(run, symbolizer));
+  document["notes"] = notes_json(notes_with_symbols(run.notes, symbolizer));
   return json_text(document);
 }
 

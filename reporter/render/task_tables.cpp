@@ -19,10 +19,6 @@ using enum Figure;
 constexpr size_t kDeepestTreeIndent = 16;
 constexpr size_t kWaiterFramesShown = 3;
 
-std::string id_text(std::optional<int32_t> id) {
-  return id ? std::to_string(*id) : "-";
-}
-
 Cell end_cell(const End& end) {
   if (end.kind == EndKind::replaced) return {"exec", Style::dim};
   const bool failed = end.kind == EndKind::signalled || end.status.value_or(0) != 0;
@@ -77,13 +73,12 @@ std::string render_processes(const Run& run, const Terminal& terminal) {
     if (process->replaces_id) command += "→ ";
     if (!process->observed) command += "(not recorded) ";
     if (process->forked) command += "(fork) ";
-    std::vector<std::string> arguments = process->command;
     // On a screen, a directory would push the program's name off the line.
-    if (terminal.width && !arguments.empty()) arguments[0] = program_name(arguments);
+    command += terminal.width ? short_command_text(process->command) : command_text(process->command);
     table.add_row({std::to_string(process->id), id_text(process->pid), bytes_text(figures[max_live_bytes]),
                    bytes_text(figures[max_rss_bytes]), bytes_text(figures[allocated_bytes]),
                    seconds_text(figures[total_cpu_seconds]), seconds_text(figures[total_wall_seconds]),
-                   end_cell(process->end), command + command_text(arguments)});
+                   end_cell(process->end), command});
   }
   return table.render(terminal) + notes_footer(run.notes, terminal);
 }
@@ -140,18 +135,15 @@ std::string render_threads(const Run& run, const Terminal& terminal) {
 }
 
 std::string render_locks(const Run& run, Symbolizer& symbolizer, size_t limit, const Terminal& terminal) {
-  const std::vector<RankedLock> locks = rank_locks(run);
-  const auto first_idle =
-      std::find_if(locks.begin(), locks.end(), [](const RankedLock& lock) { return !lock.contended; });
+  const auto [contended, idle] = rank_locks(run);
   const bool show_pids = run.processes.size() > 1;
   std::string text = run.figures[lock_count] ? "No lock was contended.\n" : "No lock was observed.\n";
-  if (first_idle != locks.begin())
-    text = lock_table({locks.begin(), first_idle}, "LOCK", show_pids, limit, symbolizer, terminal);
-  if (first_idle != locks.end()) {
-    text += "\nIdle waits, for work or for other threads:\n" +
-            lock_table({first_idle, locks.end()}, "OBJECT", show_pids, limit, symbolizer, terminal);
+  if (!contended.empty()) text = lock_table(contended, "LOCK", show_pids, limit, symbolizer, terminal);
+  if (!idle.empty()) {
+    text += "\nIdle waits, and futexes that are not named as locks:\n" +
+            lock_table(idle, "OBJECT", show_pids, limit, symbolizer, terminal);
   }
-  return text + notes_footer(notes_with_symbols(run, symbolizer), terminal);
+  return text + notes_footer(notes_with_symbols(run.notes, symbolizer), terminal);
 }
 
 }  // namespace libstat

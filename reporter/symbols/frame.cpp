@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 
-namespace libstat {
+#include "reporter/text/strings.h"
 
-std::string_view base_name(std::string_view path) {
-  return path.substr(path.rfind('/') + 1);
-}
+namespace libstat {
 
 std::string without_template_arguments(std::string_view function) {
   std::string result;

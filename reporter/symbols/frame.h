@@ -22,9 +22,6 @@ struct Frame {
 // Innermost first. The frames belong to a Symbolizer.
 using Stack = std::vector<const Frame*>;
 
-// What follows the last slash.
-std::string_view base_name(std::string_view path);
-
 // "std::vector<>::push_back" for any instance of it.
 std::string without_template_arguments(std::string_view function);
 

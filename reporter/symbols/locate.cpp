@@ -14,6 +14,7 @@
 #include <functional>
 
 #include "reporter/symbols/frame.h"
+#include "reporter/text/strings.h"
 
 namespace libstat {
 namespace {

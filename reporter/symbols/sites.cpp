@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "reporter/error.h"
+#include "reporter/text/strings.h"
 
 namespace libstat {
 namespace {

@@ -140,6 +140,18 @@ Stack Symbolizer::stack(const Stacks& stacks, StackId stack, size_t limit) {
   return result;
 }
 
+Stack Symbolizer::wrappers(const Stacks& stacks, StackId stack) {
+  Stack result;
+  if (!stack) return result;
+  const StackPosition culprit = state_->find_culprit(stacks, *stack);
+  for (uint32_t id = *stack;; id = *stacks.frames[id].caller) {
+    const Stack& frames = state_->frames_of(stacks, id);
+    const size_t count = id == culprit.id ? culprit.inline_depth : frames.size();
+    result.insert(result.end(), frames.begin(), frames.begin() + static_cast<ptrdiff_t>(count));
+    if (id == culprit.id) return result;
+  }
+}
+
 std::optional<std::string> Symbolizer::data_symbol(const Stacks& stacks, const Address& address) {
   KnownModule& module = state_->module_of(stacks, address);
   return module.symbols ? module.symbols->data_symbol(address.value) : std::nullopt;

@@ -27,6 +27,9 @@ class Symbolizer {
   // From the culprit outwards, at most `limit` frames, inlined ones included.
   Stack stack(const Stacks& stacks, StackId stack, size_t limit = kMaxDepth);
 
+  // The frames that `stack` leaves off: from the caller of malloc to the one that the culprit called.
+  Stack wrappers(const Stacks& stacks, StackId stack);
+
   // "cache_mutex" or "shards+0x40". Empty unless the address lies in a named static object.
   std::optional<std::string> data_symbol(const Stacks& stacks, const Address& address);
 

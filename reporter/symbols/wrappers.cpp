@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include "reporter/text/strings.h"
+
 namespace libstat {
 namespace {
 

@@ -70,6 +70,10 @@ std::string figure_text(Unit unit, std::optional<Number> value) {
   return with_commas(value);
 }
 
+std::string id_text(std::optional<int> id) {
+  return id ? std::to_string(*id) : kNotObserved;
+}
+
 std::string counted(Number count, std::string_view one, std::string_view many) {
   if (count == 1) return fmt::format("1 {}", one);
   if (many.empty()) return fmt::format("{} {}s", with_commas(count), one);

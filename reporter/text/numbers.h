@@ -3,8 +3,9 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
-#include "reporter/model/figures.h"
+#include "reporter/units.h"
 
 namespace libstat {
 
@@ -15,6 +16,7 @@ std::string seconds_text(std::optional<Number> seconds, int decimals = 3);  // 0
 std::string duration_text(std::optional<Number> seconds);                   // 87ns, 145us, 2.1ms, 1.50s
 std::string percent_text(std::optional<Number> ratio, int decimals = 1);    // 0.874 is 87.4%
 std::string figure_text(Unit unit, std::optional<Number> value);            // whichever of these suits
+std::string id_text(std::optional<int> id);                                 // 4121
 std::string counted(Number count, std::string_view one, std::string_view many = {});  // 1 call, 2,000 calls
 
 }  // namespace libstat

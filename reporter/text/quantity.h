@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "reporter/model/figures.h"
+#include "reporter/units.h"
 
 namespace libstat {
 

@@ -98,9 +98,24 @@ std::string command_text(const std::vector<std::string>& command) {
   return text.empty() ? "?" : printable(text);
 }
 
+std::string short_command_text(std::vector<std::string> command) {
+  if (!command.empty()) command[0] = program_name(command);
+  return command_text(command);
+}
+
+std::string_view base_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 std::string program_name(const std::vector<std::string>& command) {
-  const std::string name = command.empty() ? "" : command[0].substr(command[0].rfind('/') + 1);
-  return name.empty() ? "?" : name;
+  const std::string_view name = command.empty() ? std::string_view() : base_name(command[0]);
+  return std::string(name.empty() ? "?" : name);
+}
+
+std::string nofib_name(std::string name) {
+  std::replace_if(
+      name.begin(), name.end(), [](char byte) { return !is_word_byte(byte) && byte != '-'; }, '_');
+  return name;
 }
 
 size_t display_width(std::string_view text) {

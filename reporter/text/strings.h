@@ -16,8 +16,17 @@ std::string printable(std::string_view bytes);
 // Printable, with each argument quoted if a shell would need that.
 std::string command_text(const std::vector<std::string>& command);
 
+// The same without the program's directory.
+std::string short_command_text(std::vector<std::string> command);
+
+// What follows the last slash.
+std::string_view base_name(std::string_view path);
+
 // The file name of the first argument, as it is; "?" if there is none.
 std::string program_name(const std::vector<std::string>& command);
+
+// A program's name as nofib-analyse can read it.
+std::string nofib_name(std::string name);
 
 // The rest take printable text, and count terminal columns.
 size_t display_width(std::string_view text);

@@ -31,24 +31,30 @@ void require_sound_account(const Account& account) {
   const Figures& figures = account.figures;
   for (const FigureInfo& figure : kFigures) {
     const Number value = figures[figure.figure].value_or(0);
-    require_promise(std::isfinite(value) && (value >= 0 || figure.figure == breakdown_other_bytes), figure.key);
+    require_promise(std::isfinite(value) && (value >= 0 || figure.figure == breakdown_other_bytes),
+                    figure.key);
     require_promise(figure.unit != Unit::ratio || value <= 1, figure.key);
   }
-  require_sum(figures, total_cpu_seconds, {init_cpu_seconds, mutator_cpu_seconds, allocator_cpu_seconds, profiler_cpu_seconds, exit_cpu_seconds});
-  require_sum(figures, total_wall_seconds, {init_wall_seconds, mutator_wall_seconds, allocator_wall_seconds, profiler_wall_seconds, exit_wall_seconds});
+  require_sum(
+      figures, total_cpu_seconds,
+      {init_cpu_seconds, mutator_cpu_seconds, allocator_cpu_seconds, profiler_cpu_seconds, exit_cpu_seconds});
+  require_sum(figures, total_wall_seconds,
+              {init_wall_seconds, mutator_wall_seconds, allocator_wall_seconds, profiler_wall_seconds,
+               exit_wall_seconds});
   require_promise(!account.timeline.empty(), "a timeline has a point");
   for (size_t i = 1; i < account.timeline.size(); i++) {
     const TimelinePoint& before = account.timeline[i - 1];
     const TimelinePoint& point = account.timeline[i];
     require_promise(before.seconds <= point.seconds && before.allocated_bytes <= point.allocated_bytes &&
-                        before.cpu_seconds <= point.cpu_seconds, "a timeline's totals never fall");
+                        before.cpu_seconds <= point.cpu_seconds,
+                    "a timeline's totals never fall");
   }
 }
 
 void render_everything(const Run& run) {
   const Terminal terminal{80, true};
   Symbolizer symbolizer;
-  render_summary(run, terminal);
+  render_summary(run, symbolizer, terminal);
   render_processes(run, terminal);
   render_threads(run, terminal);
   render_locks(run, symbolizer, 10, terminal);

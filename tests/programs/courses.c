@@ -21,7 +21,7 @@ static char** arguments;
 static pthread_mutex_t busy_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t pool_work = PTHREAD_COND_INITIALIZER;
-static atomic_int futex_word;
+static atomic_int futex_lock, jobs_posted;
 static _Atomic(void*) handed_over[64];
 
 static void sleep_ms(int ms) {
@@ -76,10 +76,10 @@ static void* hold_busy_lock(void* unused) {
 
 static void* hold_futex(void* unused) {
   for (int i = 0; i < 100; i++) {
-    while (atomic_exchange(&futex_word, 1) != 0) syscall(SYS_futex, &futex_word, FUTEX_WAIT_PRIVATE, 1, NULL);
+    while (atomic_exchange(&futex_lock, 1) != 0) syscall(SYS_futex, &futex_lock, FUTEX_WAIT_PRIVATE, 1, NULL);
     usleep(500);
-    futex_word = 0;
-    syscall(SYS_futex, &futex_word, FUTEX_WAKE_PRIVATE, THREADS);
+    futex_lock = 0;
+    syscall(SYS_futex, &futex_lock, FUTEX_WAKE_PRIVATE, THREADS);
     usleep(100);
   }
   return unused;
@@ -131,6 +131,28 @@ static void locking(void) {
 
 static void futex_locking(void) {
   on_threads(hold_futex);
+}
+
+static void* take_jobs(void* unused) {
+  for (int seen = 0; seen < 200; seen = jobs_posted)
+    syscall(SYS_futex, &jobs_posted, FUTEX_WAIT_PRIVATE, seen, NULL);
+  return unused;
+}
+
+static void* post_jobs(void* unused) {
+  while (jobs_posted < 200) {
+    sleep_ms(1);
+    jobs_posted++;
+    syscall(SYS_futex, &jobs_posted, FUTEX_WAKE_PRIVATE, THREADS);
+  }
+  return unused;
+}
+
+static void futex_pool(void) {
+  pthread_t poster;
+  pthread_create(&poster, NULL, post_jobs, NULL);
+  on_threads(take_jobs);
+  pthread_join(poster, NULL);
 }
 
 static void starving(void) {
@@ -272,7 +294,7 @@ int main(int argc, char** argv) {
                  COURSE(killed_threads), COURSE(swapping),      COURSE(stuck),
                  COURSE(exec_chain),     COURSE(plateau),       COURSE(daemon_heir),
                  COURSE(overlapping),    COURSE(map_arena),     COURSE(retaining),
-                 COURSE(tidy),           COURSE(named)};
+                 COURSE(tidy),           COURSE(named),         COURSE(futex_pool)};
   arguments = argv;
   for (size_t i = 0; argc > 1 && i < sizeof courses / sizeof *courses; i++) {
     if (strcmp(argv[1], courses[i].name) != 0) continue;

@@ -1,0 +1,10 @@
+#pragma once
+
+namespace libstat {
+
+// Holds any 64-bit count exactly.
+using Number = long double;
+
+enum class Unit { bytes, seconds, count, ratio, bytes_per_second };
+
+}  // namespace libstat
