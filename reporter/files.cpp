@@ -1,5 +1,6 @@
 #include "reporter/files.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <cerrno>
@@ -33,6 +34,12 @@ void throw_system_error(const std::string& path) {
   throw Error(fmt::format("{}: {}", path, std::strerror(errno)));
 }
 
+Descriptor open_file(const std::string& path, int flags) {
+  Descriptor file(open(path.c_str(), flags | O_CLOEXEC));
+  if (file.get() < 0) throw_system_error(path);
+  return file;
+}
+
 std::string read_file(const std::string& path) {
   const OpenFile file(std::fopen(path.c_str(), "rbe"));
   if (!file) throw_system_error(path);
@@ -46,12 +53,16 @@ std::string read_file(const std::string& path) {
   return contents;
 }
 
+bool starts_as_trace(std::string_view bytes) {
+  return bytes.starts_with({reinterpret_cast<const char*>(&format::kTraceMagic), sizeof format::kTraceMagic});
+}
+
 bool is_trace_file(const std::string& path) {
   std::error_code missing;
   if (!std::filesystem::is_regular_file(path, missing)) return false;
   const OpenFile file(std::fopen(path.c_str(), "rbe"));
-  uint64_t magic = 0;
-  return file && std::fread(&magic, sizeof magic, 1, file.get()) == 1 && magic == format::kTraceMagic;
+  char start[sizeof format::kTraceMagic];
+  return file && starts_as_trace({start, std::fread(start, 1, sizeof start, file.get())});
 }
 
 void require_not_trace(const std::string& path) {

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "reporter/descriptor.h"
+
 namespace libstat {
 
 inline constexpr size_t kMaxInputBytes = size_t{4} << 30;
@@ -11,8 +13,13 @@ inline constexpr size_t kMaxInputBytes = size_t{4} << 30;
 // Throws "PATH: <what errno says>".
 [[noreturn]] void throw_system_error(const std::string& path);
 
+// It is closed on exec.
+Descriptor open_file(const std::string& path, int flags);
+
 // Pipes are read to their end. Input over kMaxInputBytes is refused.
 std::string read_file(const std::string& path);
+
+bool starts_as_trace(std::string_view bytes);
 
 // Whether `path` is a regular file that starts as a trace does.
 bool is_trace_file(const std::string& path);

@@ -54,8 +54,8 @@ class Trial {
  public:
   Trial(const BenchOptions& options, const std::optional<Allocator>& allocator)
       : allocator_(allocator),
-        input_(open_stream(options.input, O_RDONLY)),
-        output_(open_stream("/dev/null", O_WRONLY)),
+        input_(open_file(options.input, O_RDONLY)),
+        output_(open_file("/dev/null", O_WRONLY)),
         launch_{options.command, {}, {input_.get(), output_.get(), errors_.fd()}} {}
 
   format::ChildRecord time() {
@@ -80,12 +80,6 @@ class Trial {
   }
 
  private:
-  static int open_stream(const std::string& path, int flags) {
-    const int fd = open(path.c_str(), flags | O_CLOEXEC);
-    if (fd < 0) throw_system_error(path);
-    return fd;
-  }
-
   void require_success(int status, int interruption) const {
     if (interruption != 0) throw Interrupted{interruption};
     if (status == 0) return;

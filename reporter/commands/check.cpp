@@ -10,6 +10,7 @@
 #include "reporter/error.h"
 #include "reporter/files.h"
 #include "reporter/render/comparison.h"
+#include "reporter/render/remarks.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
 
@@ -66,7 +67,7 @@ class Gate {
 
   int finish() {
     for (const std::string& remark : distinct_remarks(remarks_))
-      report_ += "Note: " + printable(remark) + "\n";
+      report_ += remark_text("Note", remark, terminal_);
     write_stdout(report_);
     if (!unseen_.empty()) throw Error(unseen_ + " (--allow-partial checks what there is)");
     return failure_count_ > 0 ? 1 : 0;

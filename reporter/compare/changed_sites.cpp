@@ -53,10 +53,7 @@ std::optional<NamedSites> named_sites(const Repeats& repeats, Measure measure, c
                                   [](const Measurement* run) { return is_trace_file(run->path); });
   if (trace == repeats.end()) return std::nullopt;
   const Run run = load_run((*trace)->path);
-  if (std::all_of(run.processes.begin(), run.processes.end(),
-                  [](const Process& process) { return process.stacks.mode == format::StackMode::off; })) {
-    return std::nullopt;
-  }
+  if (why_no_sites(run)) return std::nullopt;
   Symbolizer symbolizer(options);
   const SiteRanking ranking =
       rank_sites(run, symbolizer, {.measure = measure, .grouping = Grouping::function});

@@ -1,7 +1,6 @@
 #include "reporter/compare/side.h"
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 
 #include "reporter/compare/nofib_log.h"
@@ -9,7 +8,6 @@
 #include "reporter/error.h"
 #include "reporter/files.h"
 #include "reporter/model/load.h"
-#include "shim/format/file.h"
 
 namespace libstat {
 namespace {
@@ -21,8 +19,7 @@ bool read_results(const std::string& path, Side& side) {
     return true;
   }
   const std::string text = read_file(path);
-  const uint64_t magic = format::kTraceMagic;
-  if (text.size() >= sizeof magic && std::memcmp(text.data(), &magic, sizeof magic) == 0) {
+  if (starts_as_trace(text)) {
     side.runs.push_back(measurement_of(load_run(std::as_bytes(std::span(text)), path), Origin::trace));
     return true;
   }

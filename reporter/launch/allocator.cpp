@@ -40,10 +40,6 @@ const Family* family_named(std::string_view name) {
   return found != std::end(kFamilies) ? found : nullptr;
 }
 
-std::string file_name(const std::string& path) {
-  return std::filesystem::path(path).filename();
-}
-
 // The files that the loader would load for a program, as ldd finds them. No code of theirs is run.
 std::vector<std::string> loaded_files(const std::string& program, std::string_view preload) {
   Dl_info loader{};
@@ -66,7 +62,7 @@ std::vector<std::string> loaded_files(const std::string& program, std::string_vi
 
 std::optional<std::string> resolve_library(std::string_view name) {
   for (const std::string& file : loaded_files(std::filesystem::read_symlink("/proc/self/exe"), name)) {
-    if (file_name(file) == file_name(std::string(name))) return preloadable(std::filesystem::absolute(file));
+    if (base_name(file) == base_name(name)) return preloadable(std::filesystem::absolute(file));
   }
   return std::nullopt;
 }
@@ -77,7 +73,7 @@ std::vector<std::string> glibc_libraries(const std::string& program) {
   bool has_allocator = false;
   for (const std::string& file : loaded_files(program, "")) {
     has_allocator |= allocator_family(file).value_or("glibc") != "glibc";
-    const std::string name = file_name(file);
+    const std::string_view name = base_name(file);
     if (name.starts_with("libstdc++.so") || name.starts_with("libc++abi.so")) {
       libraries.push_back(preloadable(std::filesystem::absolute(file)));
     }
@@ -91,14 +87,14 @@ bool is_allocator(const Allocator& allocator, const std::string& recorded) {
   if (recorded == allocator.family) return true;
   const std::string& library = allocator.libraries.front();
   if (family_named(recorded) != nullptr) return !allocator.family && recorded != "glibc";
-  return file_name(library).starts_with(recorded);
+  return base_name(library).starts_with(recorded);
 }
 
 }  // namespace
 
 std::optional<std::string> allocator_family(const std::string& library) {
   for (const Family& family : kFamilies) {
-    if (file_name(library).starts_with(family.file_prefix)) return std::string(family.name);
+    if (base_name(library).starts_with(family.file_prefix)) return std::string(family.name);
   }
   return std::nullopt;
 }

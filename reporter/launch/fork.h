@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "reporter/launch/descriptor.h"
+#include "reporter/descriptor.h"
 
 namespace libstat {
 

@@ -11,6 +11,7 @@
 #include "reporter/environment.h"
 #include "reporter/error.h"
 #include "reporter/files.h"
+#include "reporter/text/strings.h"
 
 namespace libstat {
 namespace {
@@ -71,8 +72,7 @@ std::string preload_variable(const std::optional<std::string>& shim,
                              const std::optional<Allocator>& allocator) {
   std::vector<std::string> libraries;
   for (const std::string& library : inherited_preloads()) {
-    const bool replaced =
-        library.substr(library.rfind('/') + 1) == kShimName || (allocator && allocator_family(library));
+    const bool replaced = base_name(library) == kShimName || (allocator && allocator_family(library));
     if (!replaced) libraries.push_back(library);
   }
   if (allocator) {

@@ -43,17 +43,23 @@ SharingSteps kept_between(const Process& process, Number bytes, double from, dou
     const Number lowest = start < from ? live : point->min_live_bytes.value_or(0);
     kept.least = std::min(kept.least, *excess(bytes, freed_bytes_by(process, *point) - freed_before));
     add_step(steps, start, kept);
-    if (point->seconds > until) break;
 
     // A sweep counts the process at its mean during the interval, but whole at its peak.
     const Number mean_kept = point->mean_live_bytes.value_or(0) - (live - lowest);
     const double peak = static_cast<double>(process.figures[Figure::max_live_at_seconds].value_or(0));
     kept.likely = std::min(kept.likely, std::max(mean_kept, lowest));
     add_step(steps, peak > start && peak <= point->seconds ? peak : start, kept);
+    if (point->seconds > until) break;
     kept.likely = kept.most = std::min(kept.most, lowest);
     add_step(steps, point->seconds, kept);
   }
   return steps;
+}
+
+// What a later fork was handed of them. An interval's mean says nothing of one moment in it.
+SharedBytes kept_until(const Process& process, Number bytes, double from, double until) {
+  const SharedBytes kept = kept_between(process, bytes, from, until).back().bytes;
+  return {kept.least, kept.most, kept.most};
 }
 
 // A process and the forks below it.
@@ -106,9 +112,7 @@ class SharingFinder {
       const Process& earlier = processes_[std::min(fork, survivor)];
       const Process& later = processes_[std::max(fork, survivor)];
       SharedBytes common =
-          kept_between(processes_[forker], inherited_by(earlier), earlier.start_seconds, later.start_seconds)
-              .back()
-              .bytes;
+          kept_until(processes_[forker], inherited_by(earlier), earlier.start_seconds, later.start_seconds);
       common.least = *excess(common.least, lines_[survivor].freed_bytes);
       common.likely = std::min(common.likely, inherited_by(later));
       lines_[fork].with_siblings = held_by_either(lines_[fork].with_siblings, common);
@@ -130,8 +134,7 @@ class SharingFinder {
     const Process& process = processes_[forker];
     if (shared_[forker].empty()) return {{fork_seconds, {}}};
     const Number inherited = inherited_by(process);
-    const SharedBytes passed =
-        kept_between(process, inherited, process.start_seconds, fork_seconds).back().bytes;
+    const SharedBytes passed = kept_until(process, inherited, process.start_seconds, fork_seconds);
     for (const auto& [seconds, bytes] : shared_[forker]) {
       add_step(steps, std::max(seconds, fork_seconds),
                {*excess(bytes.least, inherited - passed.least), std::min(bytes.likely, passed.likely),

@@ -18,34 +18,17 @@ namespace {
 
 constexpr int kWriterWaitMs = 1000;
 
-class InputDescriptor {
- public:
-  // Without O_NONBLOCK, opening a pipe that has no writer would never return.
-  explicit InputDescriptor(const std::string& path)
-      : fd_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)) {
-    if (fd_ < 0) throw_system_error(path);
-  }
-  InputDescriptor(const InputDescriptor&) = delete;
-  InputDescriptor& operator=(const InputDescriptor&) = delete;
-  ~InputDescriptor() { close(fd_); }
+struct stat status_of(const Descriptor& file) {
+  struct stat result {};
+  fstat(file.get(), &result);
+  return result;
+}
 
-  [[nodiscard]] int get() const { return fd_; }
-
-  [[nodiscard]] struct stat status() const {
-    struct stat result {};
-    fstat(fd_, &result);
-    return result;
-  }
-
-  [[nodiscard]] bool is_locked() const {
-    struct flock whole_file {};
-    whole_file.l_type = F_WRLCK;
-    return fcntl(fd_, F_OFD_GETLK, &whole_file) == 0 && whole_file.l_type != F_UNLCK;
-  }
-
- private:
-  int fd_;
-};
+bool is_locked(const Descriptor& file) {
+  struct flock whole_file {};
+  whole_file.l_type = F_WRLCK;
+  return fcntl(file.get(), F_OFD_GETLK, &whole_file) == 0 && whole_file.l_type != F_UNLCK;
+}
 
 void fail_on_lost_page(int /*signal*/) {
   constexpr std::string_view kMessage =
@@ -54,24 +37,25 @@ void fail_on_lost_page(int /*signal*/) {
   _exit(2);
 }
 
-// Some of what happened during the reading was seen and some was not, such as a child's end without its image.
-// Later times are those of another clock, and stay.
+// Some of what happened during the reading was seen and some was not, such as a child's end without its
+// image. Later times are those of another clock, and stay.
 void drop_events_since(uint64_t start_ns, Trace& trace) {
-const uint64_t end_ns = monotonic_now_ns();
-const auto is_recent = [&](uint64_t time_ns) { return time_ns > start_ns && time_ns <= end_ns; };
-std::erase_if(trace.images, [&](const Image& image) { return is_recent(image.process.at_load.time_ns); });
-for (Image& image : trace.images) {
-std::erase_if(image.children, [&](const RecordedChild& child) { return is_recent(child.record.start_ns); });
-for (RecordedChild& child : image.children) {
-if (is_recent(child.record.end_ns)) child.record.end_ns = 0;
-}
-}
+  const uint64_t end_ns = monotonic_now_ns();
+  const auto is_recent = [&](uint64_t time_ns) { return time_ns > start_ns && time_ns <= end_ns; };
+  std::erase_if(trace.images, [&](const Image& image) { return is_recent(image.process.at_load.time_ns); });
+  for (Image& image : trace.images) {
+    std::erase_if(image.children,
+                  [&](const RecordedChild& child) { return is_recent(child.record.start_ns); });
+    for (RecordedChild& child : image.children) {
+      if (is_recent(child.record.end_ns)) child.record.end_ns = 0;
+    }
+  }
 }
 
-Trace parse_mapped(const InputDescriptor& file, const std::string& path) {
-const bool in_use = file.is_locked();
-const uint64_t start_ns = monotonic_now_ns();
-  const auto size = static_cast<size_t>(file.status().st_size);
+Trace parse_mapped(const Descriptor& file, const std::string& path) {
+  const bool in_use = is_locked(file);
+  const uint64_t start_ns = monotonic_now_ns();
+  const auto size = static_cast<size_t>(status_of(file).st_size);
   if (size == 0) return parse_trace({}, path);
   void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) throw_system_error(path);
@@ -79,11 +63,11 @@ const uint64_t start_ns = monotonic_now_ns();
   const std::unique_ptr<void, decltype(unmap)> mapping(start, unmap);
   std::signal(SIGBUS, fail_on_lost_page);
   Trace trace = parse_trace({static_cast<const std::byte*>(start), size}, path, in_use);
-if (in_use) drop_events_since(start_ns, trace);
-return trace;
+  if (in_use) drop_events_since(start_ns, trace);
+  return trace;
 }
 
-Trace parse_piped(const InputDescriptor& pipe, const std::string& path) {
+Trace parse_piped(const Descriptor& pipe, const std::string& path) {
   pollfd writer{pipe.get(), POLLIN, 0};
   poll(&writer, 1, kWriterWaitMs);
   fcntl(pipe.get(), F_SETFL, 0);
@@ -102,8 +86,9 @@ Trace parse_piped(const InputDescriptor& pipe, const std::string& path) {
 }  // namespace
 
 Trace read_trace_file(const std::string& path) {
-  const InputDescriptor file(path);
-  const mode_t mode = file.status().st_mode;
+  // Without O_NONBLOCK, opening a pipe that has no writer would never return.
+  const Descriptor file = open_file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  const mode_t mode = status_of(file).st_mode;
   if (S_ISFIFO(mode)) return parse_piped(file, path);
   if (S_ISDIR(mode)) throw Error(path + ": is a directory; name a trace in it");
   if (!S_ISREG(mode)) throw Error(path + ": is a device; name a trace file");

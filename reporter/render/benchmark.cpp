@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reporter/render/json.h"
+#include "reporter/render/remarks.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
 #include "reporter/text/table.h"
@@ -47,14 +48,13 @@ std::string render_benchmark(const Benchmark& benchmark, const Terminal& termina
       row.emplace_back(benchmark_cell(column, contender));
     table.add_row(row);
   }
-  const size_t width = terminal.width.value_or(SIZE_MAX);
   std::string text = fmt::format(
       "{}   (mean of {}, with its 95% confidence interval)\n\n{}", command_text(benchmark.command),
       counted(benchmark.contenders[0].wall_seconds.size(), "run"), table.render(terminal));
   const std::string verdict = benchmark_verdict(benchmark.contenders);
   if (!verdict.empty() || !benchmark.remarks.empty()) text += "\n";
-  if (!verdict.empty()) text += wrap("Verdict: " + printable(verdict), width, "  ");
-  for (const std::string& remark : benchmark.remarks) text += wrap("Note: " + printable(remark), width, "  ");
+  if (!verdict.empty()) text += remark_text("Verdict", verdict, terminal);
+  for (const std::string& remark : benchmark.remarks) text += remark_text("Note", remark, terminal);
   return text;
 }
 

@@ -100,7 +100,7 @@ Grid single_program_grid(const Comparison& comparison) {
 }
 
 Grid site_grid(const ChangedSites& changed) {
-  const Unit unit = changed.measure == Measure::calls ? Unit::count : Unit::bytes;
+  const Unit unit = info(changed.measure).unit;
   Grid grid{"", {{"Site", "Before", "After", "Change"}}};
   for (const SiteChange& site : changed.sites) {
     std::string change = (site.change() > 0 ? "+" : "") + figure_text(unit, site.change());
@@ -121,7 +121,7 @@ std::vector<Grid> comparison_grids(const Comparison& comparison) {
   for (const ChangedSites& changed : comparison.sites) {
     grids.emplace_back(site_grid(changed)).title =
         fmt::format("Sites that changed most in {}: bytes {}", comparison.sides[changed.side],
-                    changed.measure == Measure::peak ? "live at the peak" : "allocated");
+                    info(changed.measure).what);
   }
   return grids;
 }

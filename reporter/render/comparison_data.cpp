@@ -46,7 +46,7 @@ Json reading_json(const Reading& reading) {
           {"partial", reading.mean && reading.why_partial},
           {"change_percent", mean_json(change_percent(reading.ratio))},
           {"from_zero", reading.from_zero},
-          {"beyond_noise", reading.beyond_noise ? Json(*reading.beyond_noise) : Json()}};
+          {"beyond_noise", or_null(reading.beyond_noise)}};
 }
 
 Json metric_table_json(const Comparison& comparison, const MetricTable& table) {
@@ -103,7 +103,7 @@ std::string render_comparison_json(const Comparison& comparison) {
   for (const ChangedSites& changed : comparison.sites) {
     for (const SiteChange& site : changed.sites) {
       sites.push_back({{"side", changed.side},
-                       {"key", changed.measure == Measure::peak ? "live_at_peak_bytes" : "allocated_bytes"},
+                       {"key", info(changed.measure).key},
                        {"site", site.label},
                        {"before_bytes", figure_json(Unit::bytes, site.before)},
                        {"after_bytes", figure_json(Unit::bytes, site.after)},

@@ -88,7 +88,7 @@ std::string breakdown_text(const Figures& figures, const Terminal& terminal) {
   std::string text = "Peak RSS " + bytes_text(figures[max_rss_bytes]);
   const Observed& rss = figures[breakdown_rss_bytes];
   if (!rss) return text + "\n";
-  text += fmt::format("; the highest sample is {}, at {}\n\n", bytes_text(rss),
+  text += fmt::format("; these parts are of the highest sample, {}, at {}\n\n", bytes_text(rss),
                       seconds_text(figures[breakdown_at_seconds]));
   Table table({{"PART", Content::label}, {"RESIDENT"}, {"SHARE"}, {"", Content::label, 1}});
   const auto add_part = [&](std::string_view label, Figure figure) {

@@ -35,7 +35,7 @@ std::string bytes_text(std::optional<Number> bytes) {
 }
 
 std::string seconds_text(std::optional<Number> seconds, int decimals) {
-  return seconds ? fmt::format("{:.{}f}s", static_cast<double>(*seconds), decimals) : kNotObserved;
+  return seconds ? fixed_text(*seconds, decimals) + 's' : kNotObserved;
 }
 
 std::string duration_text(std::optional<Number> seconds) {
@@ -50,7 +50,7 @@ std::string duration_text(std::optional<Number> seconds) {
 }
 
 std::string percent_text(std::optional<Number> ratio, int decimals) {
-  return ratio ? fmt::format("{:.{}f}%", static_cast<double>(*ratio * 100), decimals) : kNotObserved;
+  return ratio ? fixed_text(*ratio * 100, decimals) + '%' : kNotObserved;
 }
 
 std::string figure_text(Unit unit, std::optional<Number> value) {

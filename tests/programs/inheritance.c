@@ -42,7 +42,7 @@ int main(int argc, char** argv) {
   close(grown[1]);
   while (wait(NULL) > 0) {
   }
-  free(block);
+  if (!replaces) free(block);
   dprintf(STDOUT_FILENO, "%d\n", (30 + 10 * forks + 30 * swaps + 20 * replaces) * MB);
   return 0;
 }
