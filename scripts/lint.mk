@@ -22,10 +22,11 @@ lint-reporter lint-tests: lint-%: $(BUILD)/lint/%.cpp
 
 # These programs each have their own main, and some a plugin's half as well.
 LINTED_PROGRAMS = $(PROGRAM_SOURCES) $(wildcard scripts/bench/programs/*.c*)
+tidy_programs = $(TIDY) $(filter %.c,$(1)) -- $(TIDY_FLAGS) $(2) && \
+  $(TIDY) $(filter %.cpp,$(1)) -- $(TIDY_FLAGS) $(2) -std=c++20 -fsized-deallocation
 lint-programs:
-	@$(TIDY) $(filter %.c,$(LINTED_PROGRAMS)) -- $(TIDY_FLAGS)
-	@$(TIDY) $(filter %.cpp,$(LINTED_PROGRAMS)) -- $(TIDY_FLAGS) -std=c++20 -fsized-deallocation
-	@$(TIDY) $(shell grep -l 'def PLUGIN' $(PROGRAM_SOURCES)) -- $(TIDY_FLAGS) -DPLUGIN
+	@$(call tidy_programs,$(LINTED_PROGRAMS))
+	@$(call tidy_programs,$(shell grep -l 'def PLUGIN' $(PROGRAM_SOURCES)),-DPLUGIN)
 
 lint-format:
 	@clang-format --dry-run --Werror $(FORMATTED)

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "shim/platform/lock.h"
 #include "shim/platform/pages.h"
 

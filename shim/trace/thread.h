@@ -1,6 +1,8 @@
 // What the shim knows about a thread, apart from the counts in its record.
 #pragma once
 
+#include <algorithm>
+
 #include "shim/format/thread.h"
 #include "shim/platform/kernel.h"
 #include "shim/trace/records.h"

@@ -25,7 +25,7 @@ int main() {
     Table table;
     __register_frame(&table);
     try {
-      throw i;
+      throw 1;
     } catch (int) {
       caught++;
     }

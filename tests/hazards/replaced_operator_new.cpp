@@ -15,7 +15,8 @@ static int news, deletes;
 // The header makes a block that skips either function a crash.
 __attribute__((noinline)) void* operator new(size_t size) {
   news++;
-  return static_cast<char*>(malloc(size + 16)) + 16;
+  char* header = static_cast<char*>(malloc(size + 16));
+  return header + 16;
 }
 
 __attribute__((noinline)) void operator delete(void* address) noexcept {

@@ -1,6 +1,8 @@
 // Helpers for the programs in programs/ and hazards/. None allocates unless that is its job.
 #pragma once
 
+// NOLINTBEGIN(modernize-use-nullptr): C programs include this too.
+
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -85,3 +87,4 @@ static inline void run_in_child(void* (*body)(void*)) {
   }
   REQUIRE(wait_status_of(child) == 0);
 }
+// NOLINTEND(modernize-use-nullptr)
