@@ -161,9 +161,7 @@ class Placement {
     const bool is_still_there =
         Kernel::call(SYS_fstat, fd, &opened) == 0 && stat_path(named) && named.st_ino == opened.st_ino;
     const bool is_empty = is_still_there && opened.st_size == 0;
-    if (is_empty &&
-        (!exists || (opened.st_uid == Kernel::call(SYS_geteuid) && Kernel::call(SYS_fchmod, fd, 0600) == 0)))
-      return fd;
+    if (is_empty && (!exists || opened.st_uid == Kernel::call(SYS_geteuid))) return fd;
     const bool is_worth_retrying = !is_still_there || move_finished_trace(fd);
     Kernel::call(SYS_close, fd);
     return is_worth_retrying ? -EAGAIN : -EEXIST;
@@ -190,6 +188,9 @@ class Placement {
   }
 
   long write_header(long fd) {
+    // Whatever the umask, or the mode of a file that was there, descendants can join and nobody else can
+    // read.
+    Kernel::call(SYS_fchmod, fd, 0600);
     const long written = Kernel::call(SYS_write, fd, &header, sizeof header);
     if (written == sizeof header) {
       lock_trace<Kernel>(fd, F_RDLCK);

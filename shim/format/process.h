@@ -30,7 +30,7 @@ struct Residency {
   uint64_t slop_bytes;
   uint64_t retained_bytes;
   uint64_t mapped_bytes;  // anonymous mappings that the program made itself
-  uint64_t file_bytes;    // code, static data, mapped files and shared memory
+  uint64_t file_bytes;    // code, static data, and mapped files
   uint64_t profiler_bytes;
   uint64_t untouched_bytes;  // live but not resident, so no part of rss_bytes
 };

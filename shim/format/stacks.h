@@ -67,7 +67,7 @@ struct SiteRecord {
   Estimate live_count;
 };
 
-// The anonymous private mappings that one stack made with mmap or mremap.
+// The anonymous mappings that one stack made with mmap, mremap or sbrk.
 struct MappingSiteRecord {
   static constexpr RecordKind kKind = RecordKind::mapping_site;
   RecordHeader header;

@@ -10,11 +10,12 @@
 #include <cstdarg>
 #include <cstdio>
 
-#include "shim/hooks/next.h"
+#include "shim/hooks/system_call.h"
 #include "shim/process/environment.h"
 #include "shim/process/image.h"
 #include "shim/start.h"
 #include "shim/timeline/timeline.h"
+#include "shim/trace/readable.h"
 
 namespace libstat {
 namespace {
@@ -24,7 +25,8 @@ using Strings = char* const*;
 
 template <class Launch>
 int with_run_variable(Strings variables, Launch launch) {
-  const size_t room = current_thread() == nullptr ? 0 : environment::room_for_child(variables);
+  const size_t room =
+      current_thread() == nullptr || !is_readable(variables) ? 0 : environment::room_for_child(variables);
   return launch(room == 0
                     ? variables
                     : environment::for_child(variables, static_cast<char**>(alloca(room * sizeof(char*)))));
@@ -32,7 +34,8 @@ int with_run_variable(Strings variables, Launch launch) {
 
 template <class Exec>
 int replace_image(Strings arguments, Strings variables, Exec exec) {
-  format::ChildRecord* record = children::note_exec(arguments);
+  format::ChildRecord* record =
+      children::note_exec(current_thread() != nullptr && is_readable(arguments) ? arguments : nullptr);
   const int result = with_run_variable(variables, exec);
   children::withdraw(record);
   return result;
@@ -99,9 +102,9 @@ LIBSTAT_HOOK(pid_t, _Fork, ()) {
   return fork_with([] { return LIBSTAT_NEXT(_Fork)(); });
 }
 
-LIBSTAT_HOOK(int, clone,
-             (int (*routine)(void*), void* stack, int flags, void* argument, pid_t* parent_tid, void* tls,
-              pid_t* child_tid)) {
+LIBSTAT_LIBC_HOOK(int, clone,
+                  (int (*routine)(void*), void* stack, int flags, void* argument, pid_t* parent_tid,
+                   void* tls, pid_t* child_tid)) {
   const auto real = LIBSTAT_NEXT(clone);
   // A child that shares our memory is like a vfork's: it shows when it calls exec.
   if ((flags & (CLONE_VM | CLONE_SETTLS)) != 0 || routine == nullptr)
@@ -132,16 +135,16 @@ LIBSTAT_HOOK(int, execveat,
   });
 }
 
-LIBSTAT_HOOK(int, execv, (const char* path, Strings arguments)) {
+LIBSTAT_LIBC_HOOK(int, execv, (const char* path, Strings arguments)) {
   return hook_execve(path, arguments, environ);
 }
 
-LIBSTAT_HOOK(int, execvp, (const char* name, Strings arguments)) {
+LIBSTAT_LIBC_HOOK(int, execvp, (const char* name, Strings arguments)) {
   return hook_execvpe(name, arguments, environ);
 }
 
 #define LIBSTAT_EXEC_LIST_HOOK(name, exec, has_variables)                 \
-  LIBSTAT_HOOK(int, name, (const char* path, char* first, ...)) {         \
+  LIBSTAT_LIBC_HOOK(int, name, (const char* path, char* first, ...)) {    \
     va_list rest;                                                         \
     va_start(rest, first);                                                \
     const int result = exec_list(exec, path, first, rest, has_variables); \
@@ -206,15 +209,33 @@ LIBSTAT_HOOK(pid_t, wait4, (pid_t which, int* status, int options, rusage* usage
   return pid;
 }
 
-LIBSTAT_HOOK(pid_t, wait, (int* status)) {
+long watch_child_call(const SystemCall& call) {
+  const auto& [a, b, c, d, e, f] = call.arguments;
+  if (call.number == SYS_wait4) {
+    const long pid = call();
+    if (pid > 0 && b != 0)
+      children::note_reaped(static_cast<pid_t>(pid), *reinterpret_cast<int*>(b),
+                            reinterpret_cast<rusage*>(d));
+    return pid;
+  }
+  const size_t first_list = call.number == SYS_execve ? 1 : 2;
+  SystemCall passed = call;
+  return replace_image(reinterpret_cast<Strings>(call.arguments[first_list]),
+                       reinterpret_cast<Strings>(call.arguments[first_list + 1]), [&](Strings variables) {
+                         passed.arguments[first_list + 1] = reinterpret_cast<long>(variables);
+                         return static_cast<int>(passed());
+                       });
+}
+
+LIBSTAT_LIBC_HOOK(pid_t, wait, (int* status)) {
   return hook_wait4(-1, status, 0, nullptr);
 }
 
-LIBSTAT_HOOK(pid_t, waitpid, (pid_t which, int* status, int options)) {
+LIBSTAT_LIBC_HOOK(pid_t, waitpid, (pid_t which, int* status, int options)) {
   return hook_wait4(which, status, options, nullptr);
 }
 
-LIBSTAT_HOOK(pid_t, wait3, (int* status, int options, rusage* usage)) {
+LIBSTAT_LIBC_HOOK(pid_t, wait3, (int* status, int options, rusage* usage)) {
   return hook_wait4(-1, status, options, usage);
 }
 

@@ -11,6 +11,11 @@
   X(nanosleep) X(clock_nanosleep) X(usleep) X(sleep) X(pause) X(sigsuspend) X(sigwait) X(poll) X(ppoll) X(select) \
   X(pselect) X(epoll_wait) X(epoll_pwait) X(pthread_join)
 
+#define LIBSTAT_JUMP_CALLS(X) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
+
+// These end in libc's own abort, which no hook sees.
+#define LIBSTAT_FATAL_CALLS(X) X(abort) X(__assert_fail) X(__assert_perror_fail)
+
 #define LIBSTAT_DESCRIPTOR_CALLS(X) X(close) X(dup2) X(dup3) X(close_range) X(closefrom)
 
 // After these, the process may be unable to open the trace.
@@ -28,10 +33,10 @@
 
 #define LIBSTAT_HOOKS(X) \
   LIBSTAT_MALLOC_FAMILY(X) LIBSTAT_IDLING_CALLS(X) LIBSTAT_DESCRIPTOR_CALLS(X) LIBSTAT_USER_CALLS(X) \
-  LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) \
-  X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
+  LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) LIBSTAT_JUMP_CALLS(X) LIBSTAT_FATAL_CALLS(X) \
+  X(sbrk) X(madvise) X(pkey_mprotect) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
   X(pthread_create) X(thrd_create) X(pthread_setname_np) \
-  X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(abort) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \
+  X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \
   X(execve) X(execv) X(execvp) X(execvpe) X(execl) X(execlp) X(execle) X(fexecve) X(execveat) \
   X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(pclose) X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \
   X(prctl) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64)

@@ -50,7 +50,7 @@ bool is_delicate(const pthread_mutex_t* mutex) {
 
 template <class Block>
 int lock_mutex(pthread_mutex_t* mutex, bool may_try, Block block) {
-  if (may_try && !is_delicate(mutex)) {
+  if (may_try && !is_delicate(mutex) && is_next_libc(Symbol::pthread_mutex_lock)) {
     return acquire_after(reinterpret_cast<decltype(&pthread_mutex_trylock)>(
                              next_address(Symbol::pthread_mutex_trylock))(mutex),
                          SyncKind::mutex, mutex, block);
@@ -83,7 +83,7 @@ Shortcut shortcut;
 // Only if libc is next, and leaves a mutex exactly as we would.
 bool is_shortcut_safe(int tid) {
   auto* real = reinterpret_cast<int (*)(pthread_mutex_t*)>(next_address(Symbol::pthread_mutex_lock));
-  if (LoadedObject::containing(reinterpret_cast<void*>(real)) != LoadedObject::libc()) return false;
+  if (!is_next_libc(Symbol::pthread_mutex_lock)) return false;
   pthread_mutex_t theirs{};
   pthread_mutex_t ours{};
   return real(&theirs) == 0 && take_plain_mutex(&ours, tid) && std::ranges::equal(theirs.__size, ours.__size);
@@ -100,14 +100,14 @@ bool is_shortcut_safe(int tid) {
 
 template <class Block>
 int lock_rwlock(Symbol try_symbol, pthread_rwlock_t* lock, bool may_try, Block block) {
-  if (!may_try) return block();
+  if (!may_try || !is_next_libc(Symbol::pthread_rwlock_wrlock)) return count_try(SyncKind::rwlock, block());
   return acquire_after(reinterpret_cast<int (*)(pthread_rwlock_t*)>(next_address(try_symbol))(lock),
                        SyncKind::rwlock, lock, block);
 }
 
 template <class Block>
 int take_semaphore(sem_t* semaphore, bool may_try, Block block) {
-  if (!may_try) return block();
+  if (!may_try || !is_next_libc(Symbol::sem_wait)) return count_try(SyncKind::semaphore, block());
   const int saved_errno = errno;
   if (reinterpret_cast<decltype(&sem_trywait)>(next_address(Symbol::sem_trywait))(semaphore) == 0)
     return count_try(SyncKind::semaphore, 0);
@@ -187,6 +187,8 @@ LIBSTAT_HOOK(int, pthread_spin_trylock, (pthread_spinlock_t * lock)) {
 }
 
 LIBSTAT_HOOK(int, pthread_spin_lock, (pthread_spinlock_t * lock)) {
+  if (!is_next_libc(Symbol::pthread_spin_lock))
+    return count_try(SyncKind::spinlock, LIBSTAT_NEXT(pthread_spin_lock)(lock));
   const auto try_lock = LIBSTAT_NEXT(pthread_spin_trylock);
   if (try_lock(lock) == 0) return count_try(SyncKind::spinlock, 0);
   return wait_for(
@@ -266,30 +268,30 @@ LIBSTAT_HOOK(int, pthread_cond_clockwait,
       condition, [=] { return LIBSTAT_NEXT(pthread_cond_clockwait)(condition, mutex, clock, deadline); });
 }
 
-LIBSTAT_HOOK(int, mtx_trylock, (pthread_mutex_t * mutex)) {
+LIBSTAT_LIBC_HOOK(int, mtx_trylock, (pthread_mutex_t * mutex)) {
   return to_c11(count_try(SyncKind::mutex, from_c11(LIBSTAT_NEXT(mtx_trylock)(mutex))));
 }
 
-LIBSTAT_HOOK(int, mtx_lock, (pthread_mutex_t * mutex)) {
+LIBSTAT_LIBC_HOOK(int, mtx_lock, (pthread_mutex_t * mutex)) {
   return to_c11(lock_mutex(mutex, true, [=] { return from_c11(LIBSTAT_NEXT(mtx_lock)(mutex)); }));
 }
 
-LIBSTAT_HOOK(int, mtx_timedlock, (pthread_mutex_t * mutex, const timespec* deadline)) {
+LIBSTAT_LIBC_HOOK(int, mtx_timedlock, (pthread_mutex_t * mutex, const timespec* deadline)) {
   return to_c11(
       lock_mutex(mutex, true, [=] { return from_c11(LIBSTAT_NEXT(mtx_timedlock)(mutex, deadline)); }));
 }
 
-LIBSTAT_HOOK(int, cnd_wait, (cnd_t * condition, mtx_t* mutex)) {
+LIBSTAT_LIBC_HOOK(int, cnd_wait, (cnd_t * condition, mtx_t* mutex)) {
   return to_c11(
       wait_on_condition(condition, [=] { return from_c11(LIBSTAT_NEXT(cnd_wait)(condition, mutex)); }));
 }
 
-LIBSTAT_HOOK(int, cnd_timedwait, (cnd_t * condition, mtx_t* mutex, const timespec* deadline)) {
+LIBSTAT_LIBC_HOOK(int, cnd_timedwait, (cnd_t * condition, mtx_t* mutex, const timespec* deadline)) {
   return to_c11(wait_on_condition(
       condition, [=] { return from_c11(LIBSTAT_NEXT(cnd_timedwait)(condition, mutex, deadline)); }));
 }
 
-LIBSTAT_HOOK(void, thrd_yield, ()) {
+LIBSTAT_LIBC_HOOK(void, thrd_yield, ()) {
   count_yield();
   LIBSTAT_NEXT(thrd_yield)();
 }
@@ -297,6 +299,11 @@ LIBSTAT_HOOK(void, thrd_yield, ()) {
 LIBSTAT_HOOK(int, sched_yield, ()) {
   count_yield();
   return LIBSTAT_NEXT(sched_yield)();
+}
+
+// In programs built before glibc 2.34.
+LIBSTAT_HOOK(int, pthread_yield, ()) {
+  return hook_sched_yield();
 }
 
 }  // namespace libstat

@@ -2,8 +2,10 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "shim/heap/allocator.h"
-#include "shim/hooks/next.h"
+#include "shim/hooks/system_call.h"
 #include "shim/stacks/frames.h"
 #include "shim/timeline/timeline.h"
 
@@ -29,47 +31,102 @@ void count_mapping(Thread& thread, void* start, size_t bytes, mappings::Owner ow
   if (!owner.is_allocator) timeline::sample_if_due(work);
 }
 
-std::optional<mappings::Owner> count_unmapping(void* start, size_t bytes, size_t kept_bytes,
-                                               const void* caller) {
+bool is_allocator(const void* caller) {
+  return allocator.contains(caller) || local.inside == Inside::allocator;
+}
+
+// An allocator gives memory back in the middle of a free, which has had its chance to take a sample.
+void before_giving_back(size_t bytes, const void* caller) {
   Thread* thread = mapping_thread();
-  if (thread == nullptr) return std::nullopt;
-  const bool by_allocator = allocator.contains(caller) || local.inside == Inside::allocator;
+  if (thread == nullptr || bytes == 0 || is_allocator(caller)) return;
   Work work(*thread);
-  if (!by_allocator && kept_bytes < bytes) timeline::sample_if_higher(work, bytes - kept_bytes);
+  timeline::sample_if_higher(work, bytes);
+}
+
+std::optional<mappings::Owner> forget_mapping(void* start, size_t bytes) {
+  if (mapping_thread() == nullptr) return std::nullopt;
+  const InsideScope inside(Inside::shim);
   return mappings::remove(address_of(start), bytes);
 }
 
-void* map(Symbol symbol, const void* caller, void* hint, size_t bytes, int protection, int flags, int fd,
-          off_t offset) {
+template <class Map>
+void* map(const void* caller, size_t bytes, int protection, int flags, Map call) {
   Thread* thread = mapping_thread();
-  if ((flags & MAP_FIXED) != 0) count_unmapping(hint, bytes, 0, caller);
-  void* start =
-      reinterpret_cast<decltype(&mmap)>(next_address(symbol))(hint, bytes, protection, flags, fd, offset);
-  if (thread != nullptr && start != MAP_FAILED &&
-      (flags & (MAP_ANONYMOUS | MAP_TYPE | MAP_HUGETLB)) == (MAP_ANONYMOUS | MAP_PRIVATE)) {
+  if ((flags & MAP_FIXED) != 0) before_giving_back(bytes, caller);
+  void* start = call();
+  if (thread == nullptr || start == MAP_FAILED) return start;
+  if ((flags & (MAP_ANONYMOUS | MAP_HUGETLB)) == MAP_ANONYMOUS) {
+    const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
     count_mapping(*thread, start, bytes,
-                  {allocator.contains(caller) || local.inside == Inside::allocator, protection == PROT_NONE});
+                  {is_allocator(caller), protection == PROT_NONE,
+                   is_private ? mappings::Backing::private_map : mappings::Backing::shared_map});
+  } else if ((flags & MAP_FIXED) != 0) {
+    forget_mapping(start, bytes);
   }
   return start;
 }
 
+template <class Unmap>
+int unmap(const void* caller, void* start, size_t bytes, Unmap call) {
+  before_giving_back(bytes, caller);
+  forget_mapping(start, bytes);
+  return call();
+}
+
+int after_protecting(int result, void* start, size_t bytes, int protection) {
+  if (result == 0 && protection != PROT_NONE && mapping_thread() != nullptr) {
+    const InsideScope inside(Inside::shim);
+    mappings::make_accessible(address_of(start), bytes);
+  }
+  return result;
+}
+
 }  // namespace
 
-LIBSTAT_HOOK(void*, mmap, (void* hint, size_t bytes, int protection, int flags, int fd, off_t offset)) {
-  return map(Symbol::mmap, __builtin_return_address(0), hint, bytes, protection, flags, fd, offset);
-}
-
-LIBSTAT_HOOK(void*, mmap64, (void* hint, size_t bytes, int protection, int flags, int fd, off_t offset)) {
-  return map(Symbol::mmap64, __builtin_return_address(0), hint, bytes, protection, flags, fd, offset);
-}
+#define LIBSTAT_MAP_HOOK(name)                                                                             \
+  LIBSTAT_HOOK(void*, name, (void* hint, size_t bytes, int protection, int flags, int fd, off_t offset)) { \
+    return map(__builtin_return_address(0), bytes, protection, flags,                                      \
+               [=] { return LIBSTAT_NEXT(name)(hint, bytes, protection, flags, fd, offset); });            \
+  }
+LIBSTAT_MAP_HOOK(mmap)
+LIBSTAT_MAP_HOOK(mmap64)
 
 LIBSTAT_HOOK(int, munmap, (void* start, size_t bytes)) {
-  count_unmapping(start, bytes, 0, __builtin_return_address(0));
-  return LIBSTAT_NEXT(munmap)(start, bytes);
+  return unmap(__builtin_return_address(0), start, bytes, [=] { return LIBSTAT_NEXT(munmap)(start, bytes); });
+}
+
+long watch_mapping_call(const SystemCall& call, const void* caller) {
+  const auto& [start, bytes, protection, flags, fd, offset] = call.arguments;
+  if (call.number == SYS_munmap)
+    return unmap(caller, reinterpret_cast<void*>(start), bytes, [&] { return static_cast<int>(call()); });
+  return reinterpret_cast<long>(map(caller, bytes, static_cast<int>(protection), static_cast<int>(flags),
+                                    [&] { return reinterpret_cast<void*>(call()); }));
+}
+
+LIBSTAT_HOOK(int, madvise, (void* start, size_t bytes, int advice)) {
+  if (advice == MADV_DONTNEED || advice == MADV_REMOVE)
+    before_giving_back(bytes, __builtin_return_address(0));
+  return LIBSTAT_NEXT(madvise)(start, bytes, advice);
+}
+
+// glibc's malloc moves the break under another name, so these calls are the program's or another allocator's.
+LIBSTAT_HOOK(char*, sbrk, (intptr_t change)) {
+  Thread* thread = mapping_thread();
+  if (change < 0) before_giving_back(-change, __builtin_return_address(0));
+  char* const before = LIBSTAT_NEXT(sbrk)(change);
+  if (thread == nullptr || before == MAP_FAILED || is_allocator(__builtin_return_address(0))) return before;
+  const auto page_of = [](char* address) { return round_up(address_of(address), page_bytes()); };
+  const auto [low, high] = std::minmax({page_of(before), page_of(before + change)});
+  if (change < 0) forget_mapping(reinterpret_cast<void*>(low), high - low);
+  if (change > 0 && high > low)
+    count_mapping(*thread, reinterpret_cast<void*>(low), high - low,
+                  {.backing = mappings::Backing::program_break});
+  return before;
 }
 
 LIBSTAT_HOOK(void*, mremap, (void* old_start, size_t old_bytes, size_t bytes, int flags, void* wanted)) {
-  const auto owner = count_unmapping(old_start, old_bytes, bytes, __builtin_return_address(0));
+  before_giving_back(old_bytes - std::min(old_bytes, bytes), __builtin_return_address(0));
+  const auto owner = forget_mapping(old_start, old_bytes);
   void* start = LIBSTAT_NEXT(mremap)(old_start, old_bytes, bytes, flags, wanted);
   if (owner && (start == MAP_FAILED || (flags & MREMAP_DONTUNMAP) != 0)) {
     const InsideScope inside(Inside::shim);
@@ -80,12 +137,12 @@ LIBSTAT_HOOK(void*, mremap, (void* old_start, size_t old_bytes, size_t bytes, in
 }
 
 LIBSTAT_HOOK(int, mprotect, (void* start, size_t bytes, int protection)) {
-  const int result = LIBSTAT_NEXT(mprotect)(start, bytes, protection);
-  if (result == 0 && protection != PROT_NONE && mapping_thread() != nullptr) {
-    const InsideScope inside(Inside::shim);
-    mappings::make_accessible(address_of(start), bytes);
-  }
-  return result;
+  return after_protecting(LIBSTAT_NEXT(mprotect)(start, bytes, protection), start, bytes, protection);
+}
+
+LIBSTAT_HOOK(int, pkey_mprotect, (void* start, size_t bytes, int protection, int key)) {
+  return after_protecting(LIBSTAT_NEXT(pkey_mprotect)(start, bytes, protection, key), start, bytes,
+                          protection);
 }
 
 }  // namespace libstat

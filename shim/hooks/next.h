@@ -30,6 +30,9 @@ inline void* next_address(Symbol symbol) {
   return known != nullptr ? known : find_next_address(symbol);
 }
 
+// False if a library of the program's wraps the function, or has one of its own by that name.
+bool is_next_libc(Symbol symbol);
+
 }  // namespace libstat
 
 // The C++ name is hook_NAME, which keeps it clear of libc's declaration and of the compiler's built-ins.
@@ -44,3 +47,15 @@ inline void* next_address(Symbol symbol) {
 
 // For a hook that passes integers and pointers on without looking at them.
 #define LIBSTAT_ANY_PARAMETERS (long a, long b, long c, long d, long e, long f)
+
+// For a hook that depends on what libc's function does, or calls another in its place. Anyone else's function
+// gets the call untouched. Both ways are tail calls, so arguments on the stack stay where they are.
+#define LIBSTAT_LIBC_HOOK(Result, name, parameters)                                                     \
+  Result hook_##name parameters;                                                                        \
+  [[gnu::visibility("default")]] long choose_##name LIBSTAT_ANY_PARAMETERS asm(#name);                  \
+  long choose_##name LIBSTAT_ANY_PARAMETERS {                                                           \
+    void* chosen =                                                                                      \
+        is_next_libc(Symbol::name) ? reinterpret_cast<void*>(hook_##name) : next_address(Symbol::name); \
+    return reinterpret_cast<long (*)(long, ...)>(chosen)(a, b, c, d, e, f);                             \
+  }                                                                                                     \
+  Result hook_##name parameters

@@ -46,7 +46,7 @@ LIBSTAT_HOOK(void, _exit, (int status)) {
   LIBSTAT_NEXT(_exit)(status);
 }
 
-LIBSTAT_HOOK(void, _Exit, (int status)) {
+LIBSTAT_LIBC_HOOK(void, _Exit, (int status)) {
   hook__exit(status);
 }
 
@@ -56,17 +56,19 @@ LIBSTAT_HOOK(void, quick_exit, (int status)) {
   LIBSTAT_NEXT(quick_exit)(status);
 }
 
-LIBSTAT_HOOK(int, daemon, (int keep_directory, int keep_files)) {
+LIBSTAT_LIBC_HOOK(int, daemon, (int keep_directory, int keep_files)) {
   image::finish(0);
   const int result = LIBSTAT_NEXT(daemon)(keep_directory, keep_files);
   image::resume();
   return result;
 }
 
-LIBSTAT_HOOK(void, abort, ()) {
-  before_signalling_self(SIGABRT);
-  LIBSTAT_NEXT(abort)();
-}
+#define LIBSTAT_FATAL_HOOK(name)                     \
+  LIBSTAT_HOOK(void, name, LIBSTAT_ANY_PARAMETERS) { \
+    before_signalling_self(SIGABRT);                 \
+    LIBSTAT_NEXT(name)(a, b, c, d, e, f);            \
+  }
+LIBSTAT_FATAL_CALLS(LIBSTAT_FATAL_HOOK)
 
 LIBSTAT_HOOK(int, raise, (int signal)) {
   before_signalling_self(signal);

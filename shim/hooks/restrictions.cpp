@@ -1,16 +1,14 @@
-// The calls by which a program restricts itself, and syscall(), which can stand in for any hooked call.
-#include <linux/futex.h>
-#include <linux/sched.h>
+// The calls by which a program restricts itself.
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <cstring>
 
-#include "shim/hooks/next.h"
+#include "shim/hooks/system_call.h"
 #include "shim/process/confinement.h"
-#include "shim/start.h"
-#include "shim/sync/waits.h"
+#include "shim/trace/readable.h"
 
 namespace libstat {
 namespace {
@@ -50,6 +48,7 @@ void before_setting_limit(long resource, long limit) {
   if (limit == 0 ||
       (static_cast<int>(resource) != RLIMIT_FSIZE && static_cast<int>(resource) != RLIMIT_NOFILE))
     return;
+  if (!is_readable(reinterpret_cast<const rlimit*>(limit))) return;
   constexpr rlim_t kFewFiles = 64;
   constexpr rlim_t kSmallFileBytes = 16 << 20;
   if (reinterpret_cast<const rlimit*>(limit)->rlim_cur <
@@ -58,88 +57,30 @@ void before_setting_limit(long resource, long limit) {
   }
 }
 
-enum class Interest { none, futex_wait, fork, seccomp, prctl };
+}  // namespace
 
-// Does what comes before the call, and says whether anything comes after it.
-[[gnu::noinline]] Interest before_system_call(long number, long a, long b) {
-  switch (number) {
-    case SYS_futex:
-      switch (b & FUTEX_CMD_MASK & 0xffff) {
-        case FUTEX_WAIT:
-        case FUTEX_WAIT_BITSET:
-        case FUTEX_LOCK_PI:
-        case FUTEX_WAIT_REQUEUE_PI:
-          return Interest::futex_wait;
-        default:
-          return Interest::none;
-      }
-    case SYS_futex_waitv:
-      return Interest::futex_wait;
-#ifdef SYS_fork
-    case SYS_fork:
-      return Interest::fork;
-#endif
-    // With a new stack, or shared memory, the child cannot return through a frame of ours.
-    case SYS_clone:
-      return (a & (CLONE_VM | CLONE_SETTLS)) == 0 && b == 0 ? Interest::fork : Interest::none;
-    case SYS_clone3: {
-      const auto* arguments = reinterpret_cast<const clone_args*>(a);
-      const bool forks = a != 0 && b >= CLONE_ARGS_SIZE_VER0 &&
-                         (arguments->flags & (CLONE_VM | CLONE_SETTLS)) == 0 && arguments->stack == 0;
-      return forks ? Interest::fork : Interest::none;
-    }
-    case SYS_seccomp:
-      return static_cast<int>(a) == SECCOMP_SET_MODE_FILTER ||
-                     (static_cast<int>(a) == SECCOMP_SET_MODE_STRICT && static_cast<int>(b) == 0)
-                 ? Interest::seccomp
-                 : Interest::none;
+long watch_restricting_call(const SystemCall& call) {
+  const auto& [a, b, c, d, e, f] = call.arguments;
+  switch (call.number) {
     case SYS_prctl:
-      return Interest::prctl;
-    case SYS_sched_yield:
-      count_yield();
-      break;
-    case SYS_exit_group:
-      image::finish(static_cast<int>(a));
-      break;
+      return control_process(a, b, c, call);
+    case SYS_seccomp:
+      if (static_cast<int>(a) == SECCOMP_SET_MODE_FILTER) return confine(false, c, call);
+      // Libraries probe the kernel by giving strict mode a flag.
+      return static_cast<int>(a) == SECCOMP_SET_MODE_STRICT && static_cast<int>(b) == 0
+                 ? confine(true, 0, call)
+                 : call();
     case SYS_setuid:
       before_changing_user(a);
-      break;
+      return call();
     case SYS_setreuid:
     case SYS_setresuid:
       before_changing_user(b);
-      break;
-    case SYS_chroot:
-    case SYS_pivot_root:
-    case SYS_setns:
-    case SYS_landlock_restrict_self:
-      confinement::before_losing_trace();
-      break;
+      return call();
     default:
-      break;
+      confinement::before_losing_trace();
+      return call();
   }
-  return Interest::none;
-}
-
-}  // namespace
-
-LIBSTAT_DECLARE_HOOK(long, syscall, (long number, long a, long b, long c, long d, long e, long f));
-
-[[gnu::noinline]] static long watch_system_call(long number, long a, long b, long c, long d, long e, long f,
-                                                Interest interest) {
-  const auto call = [=] { return LIBSTAT_NEXT(syscall)(number, a, b, c, d, e, f); };
-  if (interest == Interest::fork) return fork_with(call);
-  if (interest == Interest::seccomp) return confine(static_cast<int>(a) == SECCOMP_SET_MODE_STRICT, c, call);
-  if (interest == Interest::prctl) return control_process(a, b, c, call);
-  return wait_for(SyncKind::futex, reinterpret_cast<const void*>(a), call, [](long result) {
-    return result >= 0 || errno == EAGAIN || errno == ETIMEDOUT || errno == EINTR;
-  });
-}
-
-long hook_syscall(long number, long a, long b, long c, long d, long e, long f) {
-  const Interest interest = before_system_call(number, a, b);
-  if (interest != Interest::none) return watch_system_call(number, a, b, c, d, e, f, interest);
-  // A tail call, which vfork and clone depend on.
-  return LIBSTAT_NEXT(syscall)(number, a, b, c, d, e, f);
 }
 
 LIBSTAT_HOOK(int, prctl, (long option, long a, long b, long c, long d)) {

@@ -6,8 +6,6 @@
 #include <cstring>
 
 #include "shim/hooks/next.h"
-#include "shim/platform/descriptors.h"
-#include "shim/timeline/timeline.h"
 
 namespace libstat {
 namespace {
@@ -46,21 +44,6 @@ int create_thread(const pthread_attr_t* attributes, Routine routine, void* argum
   return error;
 }
 
-long change_descriptors(Symbol symbol, long a, long b, long c) {
-  const auto real = reinterpret_cast<long (*)(long, long, long)>(next_address(symbol));
-  if (__libc_single_threaded != 0 || local.inside == Inside::shim || current_thread() == nullptr)
-    return real(a, b, c);
-  begin_descriptor_change();
-  // Other threads hold back from sampling while this one closes descriptors.
-  if (timeline::may_be_due()) {
-    Work work(*local.thread);
-    timeline::sample_if_due(work);
-  }
-  const long result = real(a, b, c);
-  end_descriptor_change();
-  return result;
-}
-
 }  // namespace
 
 LIBSTAT_HOOK(int, pthread_create,
@@ -71,7 +54,7 @@ LIBSTAT_HOOK(int, pthread_create,
 }
 
 // The routine returns an int, which passes through a pointer's register unchanged.
-LIBSTAT_HOOK(int, thrd_create, (thrd_t * id, Routine routine, void* argument)) {
+LIBSTAT_LIBC_HOOK(int, thrd_create, (thrd_t * id, Routine routine, void* argument)) {
   static_assert(thrd_success == 0);
   return create_thread(nullptr, routine, argument, [&](Routine start, void* state) {
     return LIBSTAT_NEXT(thrd_create)(id, start, state);
@@ -88,18 +71,5 @@ LIBSTAT_HOOK(int, pthread_setname_np, (pthread_t id, const char* name)) {
   }
   return 0;
 }
-
-#define LIBSTAT_IDLING_HOOK(name)                    \
-  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
-    timeline::before_idling();                       \
-    return LIBSTAT_NEXT(name)(a, b, c, d, e, f);     \
-  }
-LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
-
-#define LIBSTAT_DESCRIPTOR_HOOK(name)                  \
-  LIBSTAT_HOOK(long, name, (long a, long b, long c)) { \
-    return change_descriptors(Symbol::name, a, b, c);  \
-  }
-LIBSTAT_DESCRIPTOR_CALLS(LIBSTAT_DESCRIPTOR_HOOK)
 
 }  // namespace libstat

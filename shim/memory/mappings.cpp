@@ -159,7 +159,10 @@ std::optional<Resident> measure(bool update_sites) {
     // It was unmapped by a call that we do not see, as glibc unmaps its arenas.
     if (resident == -ENOMEM) continue;
     if (resident < 0) return std::nullopt;
-    (range.owner.is_allocator ? total.allocator_bytes : total.program_bytes) += resident;
+    (range.owner.backing == Backing::shared_map ? total.shared_bytes
+     : range.owner.is_allocator                 ? total.allocator_bytes
+                                                : total.private_bytes) += resident;
+    if (range.owner.backing == Backing::program_break) total.break_bytes += resident;
     if (update_sites && range.owner.site != nullptr) {
       range.owner.site->mapped_bytes += range.end - range.start;
       range.owner.site->resident_bytes += resident;

@@ -1,4 +1,4 @@
-// The anonymous private mappings of the program and of its allocator.
+// The anonymous mappings of the program and of its allocator.
 #pragma once
 
 #include <optional>
@@ -7,9 +7,12 @@
 
 namespace libstat::mappings {
 
+enum class Backing : uint8_t { private_map, shared_map, program_break };
+
 struct Owner {
   bool is_allocator = false;
   bool is_reserved = false;  // mapped with no access, so nothing in it is resident
+  Backing backing = Backing::private_map;
   format::MappingSiteRecord* site = nullptr;
   bool operator==(const Owner&) const = default;
 };
@@ -28,7 +31,10 @@ std::optional<Owner> remove(uintptr_t start, size_t bytes);
 void make_accessible(uintptr_t start, size_t bytes);
 
 struct Resident {
-  size_t program_bytes = 0;
+  // The program's.
+  size_t private_bytes = 0;
+  size_t break_bytes = 0;  // a part of private_bytes
+  size_t shared_bytes = 0;
   size_t allocator_bytes = 0;
 };
 // With `update_sites`, each site's share is written to the trace.

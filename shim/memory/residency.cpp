@@ -77,7 +77,7 @@ void measure_shares() {
         block.requested_bytes <= page ? -1 : resident_bytes(address, address + block.requested_bytes);
     Share& share = block.requested_bytes < format::kLargeBytes ? small_share : large_share;
     share.all += block.requested_bytes * block.weight;
-    share.resident += (resident < 0 ? block.requested_bytes : resident) * block.weight;
+    share.resident += (resident < 0 ? block.requested_bytes : static_cast<uint64_t>(resident)) * block.weight;
   }
 }
 
@@ -92,6 +92,16 @@ uint64_t resident_live_bytes(uint64_t live_bytes, uint64_t rss_bytes) {
       std::clamp<int64_t>(load(trace::process->heap.large_live_bytes), 0, static_cast<int64_t>(live_bytes));
   return scaled(live_bytes - large_bytes, small_share.resident, small_share.all) +
          scaled(large_bytes, large_share.resident, large_share.all);
+}
+
+// With the brk heap, which is the allocator's but for what the program took by sbrk itself.
+std::optional<mappings::Resident> measure_mappings(bool update_sites) {
+  const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
+  const int64_t break_bytes =
+      heap_extent.break_start == 0 ? -1 : resident_bytes(heap_extent.break_start, break_end);
+  auto mapped = break_bytes < 0 ? std::nullopt : mappings::measure(update_sites);
+  if (mapped) mapped->allocator_bytes += break_bytes - std::min<uint64_t>(break_bytes, mapped->break_bytes);
+  return mapped;
 }
 
 void split_heap(format::Residency& parts, uint64_t allocator_bytes) {
@@ -117,35 +127,42 @@ format::Residency measure_residency(uint64_t now_ns) {
   const uint64_t anonymous_bytes = kibibytes_after(status, "\nRssAnon:");
   parts.rss_bytes = kibibytes_after(status, "\nVmRSS:");
   if (parts.rss_bytes == kUnknown || peak_bytes == kUnknown) return parts;
-  avoids_mincore = number_after(status, "\nSeccomp:") == SECCOMP_MODE_FILTER;
+  if (page_probe == PageProbe::mincore && number_after(status, "\nSeccomp:") == SECCOMP_MODE_FILTER)
+    page_probe = PageProbe::page_map;
+  const uint64_t shared_bytes = kibibytes_after(status, "\nRssShmem:");
   uint64_t& max_rss_bytes = trace::process->max_rss_bytes;
   store(max_rss_bytes,
         std::max({peak_bytes, parts.rss_bytes, max_rss_bytes == kUnknown ? 0 : max_rss_bytes}));
   const bool is_highest = parts.rss_bytes >= highest_rss_bytes;
   if (is_highest) highest_rss_bytes = parts.rss_bytes;
 
-  const auto mapped = mappings::measure(is_highest);
-  const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
-  const int64_t break_bytes =
-      heap_extent.break_start == 0 ? -1 : resident_bytes(heap_extent.break_start, break_end);
-  if (anonymous_bytes > parts.rss_bytes || !mapped || break_bytes < 0) return parts;
+  auto mapped = measure_mappings(is_highest);
+  if (mapped && page_probe != PageProbe::exclusive &&
+      mapped->private_bytes + mapped->allocator_bytes > anonymous_bytes + anonymous_bytes / 16 + (1 << 20)) {
+    page_probe = PageProbe::exclusive;
+    shares_rss_bytes = 0;
+    mapped = measure_mappings(is_highest);
+  }
+  if (anonymous_bytes > parts.rss_bytes || !mapped) return parts;
 
-  const uint64_t allocator_bytes = mapped->allocator_bytes + break_bytes;
   const uint64_t own_bytes = load(table_bytes) + side_table::resident_bytes();
-  const uint64_t explained_bytes = mapped->program_bytes + allocator_bytes + own_bytes;
+  const uint64_t explained_bytes = mapped->private_bytes + mapped->allocator_bytes + own_bytes;
   if (anonymous_bytes >
           explained_bytes + static_data_bytes + std::max<uint64_t>(parts.rss_bytes / 32, 512 << 10) &&
       now_ns >= static_data_due_ns) {
     refresh_static_data(libstat::now_ns());
   }
-  const uint64_t file_bytes = parts.rss_bytes - anonymous_bytes;
+  // mincore also counts shared pages that only another process has touched.
+  const uint64_t mapped_shared_bytes =
+      std::min({mapped->shared_bytes, shared_bytes, parts.rss_bytes - anonymous_bytes});
+  const uint64_t file_bytes = parts.rss_bytes - anonymous_bytes - mapped_shared_bytes;
   const uint64_t trace_bytes = std::min(round_up(trace::bytes_written(), page_bytes()), file_bytes);
-  parts.mapped_bytes = mapped->program_bytes;
+  parts.mapped_bytes = mapped->private_bytes + mapped_shared_bytes;
   parts.profiler_bytes = own_bytes + trace_bytes;
   parts.file_bytes =
       file_bytes - trace_bytes +
       std::min(static_data_bytes, anonymous_bytes - std::min(anonymous_bytes, explained_bytes));
-  split_heap(parts, allocator_bytes);
+  split_heap(parts, mapped->allocator_bytes);
   return parts;
 }
 

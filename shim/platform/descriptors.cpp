@@ -70,6 +70,10 @@ void end_descriptor_change() {
 
 void abandon_descriptor_changes() {
   while (own_changes > 0) end_descriptor_change();
+}
+
+void forget_descriptor_changes() {
+  abandon_descriptor_changes();
   if (load(last_changer) == __builtin_thread_pointer()) store(last_change_ns, 0);
 }
 

@@ -26,8 +26,10 @@ class DescriptorLoan {
 // Around a call of the program's that closes, replaces or copies descriptors it may not own.
 void begin_descriptor_change();
 void end_descriptor_change();
-// When a thread ends, perhaps by cancellation inside such a call.
+// The thread has jumped out of such a call.
 void abandon_descriptor_changes();
+// The thread has ended, perhaps by cancellation inside one.
+void forget_descriptor_changes();
 void reset_descriptors_after_fork();
 
 }  // namespace libstat

@@ -41,7 +41,7 @@ namespace {
 
 LIBSTAT_BUFFER uint8_t flags[4096];
 
-// As mincore, from bit 63 of each entry (the kernel's Documentation/admin-guide/mm/pagemap.rst).
+// As mincore, from bits 63 and 56 of each entry (the kernel's Documentation/admin-guide/mm/pagemap.rst).
 long read_page_map(uintptr_t first_page, size_t pages) {
   LIBSTAT_BUFFER static uint64_t entries[sizeof flags];
   const DescriptorLoan loan;
@@ -50,7 +50,9 @@ long read_page_map(uintptr_t first_page, size_t pages) {
   const long bytes =
       Kernel::call(SYS_pread64, fd, entries, pages * sizeof *entries, first_page * sizeof *entries);
   Kernel::call(SYS_close, fd);
-  std::transform(entries, entries + pages, flags, [](uint64_t entry) { return entry >> 63; });
+  std::transform(entries, entries + pages, flags, [](uint64_t entry) {
+    return page_probe == PageProbe::exclusive ? entry >> 63 & entry >> 56 : entry >> 63;
+  });
   return bytes == static_cast<long>(pages * sizeof *entries) ? 0 : -EIO;
 }
 
@@ -61,8 +63,8 @@ int64_t resident_bytes(uintptr_t start, uintptr_t end) {
   size_t resident = 0;
   for (uintptr_t at = start / page * page; at < end;) {
     const size_t pages = std::min(sizeof flags, round_up(end - at, page) / page);
-    const long error =
-        avoids_mincore ? read_page_map(at / page, pages) : Kernel::call(SYS_mincore, at, pages * page, flags);
+    const long error = page_probe != PageProbe::mincore ? read_page_map(at / page, pages)
+                                                        : Kernel::call(SYS_mincore, at, pages * page, flags);
     if (error != 0) return error;
     const uintptr_t stop = at + pages * page;
     std::memset(flags + pages, 0, -pages % 8);

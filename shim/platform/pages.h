@@ -38,7 +38,12 @@ inline size_t table_bytes = 0;
 // How much of a range is in memory; negative if part of it is not mapped, or the kernel does not say.
 // One caller at a time.
 int64_t resident_bytes(uintptr_t start, uintptr_t end);
-// Under a seccomp filter that we may not have seen: systemd's usual one kills on mincore.
-inline bool avoids_mincore = false;
+enum class PageProbe {
+  mincore,    // the quickest
+  page_map,   // under a seccomp filter that we may not have seen: systemd's usual one kills on mincore
+  exclusive,  // leaves out the kernel's zero page, which stands in for memory that was only read, but also
+              // pages still shared with a fork
+};
+inline PageProbe page_probe = PageProbe::mincore;
 
 }  // namespace libstat

@@ -121,7 +121,7 @@ Thread* reuse_thread() {
 }
 
 void end_thread(void* /*key_value*/) {
-  abandon_descriptor_changes();
+  forget_descriptor_changes();
   Thread& thread = *local.thread;
   if (thread.record == nullptr || thread.record->end_ns != 0) return;
   {

@@ -1,7 +1,7 @@
 #include "shim/stacks/frame_check.h"
 
 #include "shim/platform/flat_map.h"
-#include "shim/stacks/readable.h"
+#include "shim/trace/readable.h"
 
 namespace libstat {
 

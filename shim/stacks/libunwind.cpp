@@ -16,7 +16,7 @@
 
 #include "shim/platform/pages.h"
 #include "shim/platform/rebind.h"
-#include "shim/stacks/readable.h"
+#include "shim/trace/readable.h"
 
 namespace libstat::libunwind {
 namespace {

@@ -6,10 +6,12 @@ namespace {
 FlatMap<format::SiteRecord*> sites;  // by frame id + 1
 
 bool has_parents_tables;
+uint16_t fork_depth;
 
 void drop_tables(bool consistent) {
   has_parents_tables = false;
-  sampled_blocks.clear(consistent);
+  fork_depth++;
+  if (!consistent) sampled_blocks.clear(false);
   sites.clear(consistent);
   reset_frames_after_fork(consistent);
 }
@@ -65,7 +67,7 @@ const format::SiteRecord* add_sampled_block(const Thread& thread, const void* bl
   format::SiteRecord* site = site_of(capture_stack());
   SampledBlock* sampled = site == nullptr ? nullptr : sampled_blocks.find_or_add(address_of(block));
   if (sampled == nullptr) return nullptr;
-  *sampled = {requested_bytes, site, weight, birth_mark(thread)};
+  *sampled = {requested_bytes, fork_depth, site, weight, birth_mark(thread)};
   site->sample_count++;
   add(site->allocation_count, 1, weight);
   add(site->live_count, 1, weight);
@@ -76,6 +78,7 @@ const format::SiteRecord* add_sampled_block(const Thread& thread, const void* bl
 }
 
 void count_sampled_free(const Thread& thread, const SampledBlock& block) {
+  if (block.fork_depth != fork_depth) return;
   add_live(*block.site, -static_cast<int64_t>(block.requested_bytes), block.weight);
   add(block.site->live_count, -1, block.weight);
   if (birth_mark(thread) - block.birth <= format::kShortLifeAllocations)

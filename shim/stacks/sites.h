@@ -7,7 +7,9 @@
 namespace libstat {
 
 struct SampledBlock {
-  uint64_t requested_bytes;
+  uint64_t requested_bytes : 48;
+  uint64_t
+      fork_depth : 16;  // a fork keeps its parent's samples, to tell what is resident, but not their sites
   format::SiteRecord* site;
   uint32_t weight;  // the blocks that it stands for
   uint32_t birth;   // see birth_mark()

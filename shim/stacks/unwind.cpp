@@ -5,10 +5,9 @@
 
 #include <algorithm>
 #include <csetjmp>
-#include <csignal>
-
 #include "shim/platform/elf.h"
 #include "shim/platform/pages.h"
+#include "shim/platform/signals.h"
 #include "shim/stacks/frame_check.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/trace/thread.h"
@@ -53,14 +52,9 @@ void walk_with_libunwind() {
 // Collectors scan from the stack pointer that a signal finds, so none may arrive while it is not theirs.
 bool walk_on_private_stack(void (*walk)()) {
   if (private_stack == nullptr) private_stack = static_cast<char*>(map_sparse(kPrivateStackBytes));
-  const uint64_t all_signals = UINT64_MAX;
-  uint64_t mask = 0;
-  if (private_stack == nullptr ||
-      Kernel::call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask) != 0) {
-    return false;
-  }
+  const SignalsBlocked blocked;
+  if (private_stack == nullptr || !blocked) return false;
   arch::call_on_stack(walk, private_stack + kPrivateStackBytes);
-  Kernel::call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
   return true;
 }
 
@@ -96,7 +90,9 @@ const void* find_table_or_stop(void* address, void* bases) {
   if (table != nullptr) return table;
   if (depth < std::size(addresses)) addresses[depth++] = static_cast<char*>(address) + 1;
   slot_count = 0;
-  _longjmp(out_of_tables, 1);
+  // Not by name, which would reach our own hook.
+  reinterpret_cast<decltype(&_longjmp)>(LoadedObject::libc().function("_longjmp"))(out_of_tables, 1);
+  return nullptr;
 }
 
 }  // namespace libstat

@@ -45,7 +45,7 @@ inline void count_yield() {
   if (Thread* thread = locking_thread(); thread != nullptr) thread->record->sync.yield_count++;
 }
 
-// Counts a wait that the thread left by cancellation.
+// Counts a wait that the thread left by cancellation or a jump.
 void abandon_wait(Thread& thread);
 
 void reset_waits_after_fork();

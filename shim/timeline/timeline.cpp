@@ -6,6 +6,7 @@
 #include "shim/platform/lock.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/seccomp.h"
+#include "shim/platform/signals.h"
 #include "shim/timeline/ledger.h"
 #include "shim/timeline/usage.h"
 
@@ -133,6 +134,7 @@ KernelView ask_kernel() {
 void take_sample(Work& work, Depth depth = Depth::regular) {
   const bool last = depth != Depth::regular;
   if (work.nested() || (!last && DescriptorLoan::would_intrude())) return;
+  const SignalsBlocked blocked;
   const Holding holding(state.lock, last ? 100 * kMillisecond : 0);
   // A vfork child shares our memory, but not our clocks.
   const int32_t pid = current_pid();
