@@ -109,6 +109,14 @@ TEST_CASE("a plugin loaded in another's place is unwound by its own tables") {
   CHECK(bytes_by_module["replaced_plugin_successor"] == 2e6);
 }
 
+TEST_CASE("a library's own function is reached, though libc has one of that name") {
+  const std::string library = program("own_library_calls.so");
+  CHECK(run({program("own_library_calls")}, {.env = {{"LD_PRELOAD", library}}}).status == 0);
+  const Recording recording({program("own_library_calls")},
+                            {.env = {{"LD_PRELOAD", shim_path() + ":" + library}}});
+  CHECK(recording.outcome.status == 0);
+}
+
 TEST_CASE("a seccomp filter from before the run kills nothing, and costs no figure") {
   const Scratch scratch;
   output_of(

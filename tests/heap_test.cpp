@@ -277,4 +277,21 @@ TEST_CASE("each part of RSS is found within a tenth") {
   CHECK(sum_bytes == rss_bytes);
 }
 
+TEST_CASE("memory goes to its own part of RSS, however it became resident") {
+  const auto [kind, part] = GENERATE(table<std::string, std::string>({{"shared", "mapped"},
+                                                                      {"sbrk", "mapped"},
+                                                                      {"syscall", "mapped"},
+                                                                      {"given-back", "mapped"},
+                                                                      {"reserved", "mapped"},
+                                                                      {"beside-read-mapping", "mapped"},
+                                                                      {"beside-read-block", "live"},
+                                                                      {"inherited", "live"}}));
+  const Json report = record({program("resident_kinds"), kind});
+  const Json& breakdown = at(report["processes"].back(), "memory.breakdown");
+  CAPTURE(kind, breakdown);
+  CHECK(number(breakdown, part + "_bytes") == Approx(32 << 20).epsilon(0.1));
+  CHECK(number(breakdown, "retained_bytes") < 3 << 20);
+  CHECK(std::abs(number(breakdown, "other_bytes")) < 3 << 20);
+}
+
 }  // namespace libstat::test

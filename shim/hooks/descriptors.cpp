@@ -10,7 +10,7 @@ long change_descriptors(Symbol symbol, long a, long b, long c) {
   const auto real = reinterpret_cast<long (*)(long, long, long)>(next_address(symbol));
   if (__libc_single_threaded != 0 || local.inside == Inside::shim || current_thread() == nullptr)
     return real(a, b, c);
-  begin_descriptor_change();
+  begin_descriptor_change(symbol == Symbol::dup2 || symbol == Symbol::dup3 ? INT_MAX : static_cast<int>(a));
   // Other threads hold back from sampling while this one closes descriptors.
   if (timeline::may_be_due()) {
     Work work(*local.thread);

@@ -34,6 +34,7 @@
 #define LIBSTAT_HOOKS(X) \
   LIBSTAT_MALLOC_FAMILY(X) LIBSTAT_IDLING_CALLS(X) LIBSTAT_DESCRIPTOR_CALLS(X) LIBSTAT_USER_CALLS(X) \
   LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) LIBSTAT_JUMP_CALLS(X) LIBSTAT_FATAL_CALLS(X) \
+  X(__libc_malloc) X(__libc_calloc) X(__libc_realloc) X(__libc_free) X(__libc_memalign) \
   X(sbrk) X(madvise) X(pkey_mprotect) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
   X(pthread_create) X(thrd_create) X(pthread_setname_np) \
   X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \

@@ -1,5 +1,5 @@
 // Locks, semaphores, condition variables and barriers. A lock is tried first, so only what has to wait is
-// timed.
+// timed. Where another library wraps the call, it must not see a try in its place, so there is none.
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/single_threaded.h>

@@ -90,6 +90,20 @@ void* hook_valloc(size_t bytes) {
   return allocate<false>(bytes, [=] { return LIBSTAT_KNOWN_NEXT(valloc)(bytes); });
 }
 
+// A program's own malloc often passes its calls on by these names. With another allocator in between, they
+// are that one's business.
+#define LIBSTAT_LIBC_ALIAS(name)                                                                            \
+  LIBSTAT_HOOK(void*, __libc_##name, (size_t a, size_t b)) {                                                \
+    const bool is_counted = current_thread() != nullptr && allocator.kind == AllocatorKind::chunks;         \
+    void* chosen = is_counted ? reinterpret_cast<void*>(hook_##name) : next_address(Symbol::__libc_##name); \
+    return reinterpret_cast<decltype(&hook___libc_##name)>(chosen)(a, b);                                   \
+  }
+LIBSTAT_LIBC_ALIAS(malloc)
+LIBSTAT_LIBC_ALIAS(calloc)
+LIBSTAT_LIBC_ALIAS(realloc)
+LIBSTAT_LIBC_ALIAS(free)
+LIBSTAT_LIBC_ALIAS(memalign)
+
 void* hook_pvalloc(size_t bytes) {
   // jemalloc has none. The block is then glibc's, and jemalloc would crash if asked its size.
   if (current_thread() == nullptr || allocator.library.symbol("pvalloc") == nullptr)

@@ -104,12 +104,17 @@ std::optional<mappings::Resident> measure_mappings(bool update_sites) {
   return mapped;
 }
 
-void split_heap(format::Residency& parts, uint64_t allocator_bytes) {
+void split_heap(format::Residency& parts, uint64_t allocator_bytes, uint64_t most_retained_bytes) {
   const format::HeapLedger& ledger = trace::process->heap;
   const uint64_t live_bytes = std::max<int64_t>(0, load(ledger.live_bytes));
   const uint64_t slop_bytes = std::max<int64_t>(0, load(ledger.slop_bytes));
   parts.live_bytes = std::min(resident_live_bytes(live_bytes, parts.rss_bytes),
                               heap_extent.all_seen ? allocator_bytes : parts.rss_bytes);
+  // The share is an estimate, but what was never freed cannot have been kept.
+  const uint64_t least_live_bytes =
+      allocator_bytes - std::min(allocator_bytes, most_retained_bytes + slop_bytes);
+  if (heap_extent.touches_only_blocks)
+    parts.live_bytes = std::clamp(least_live_bytes, parts.live_bytes, std::max(live_bytes, parts.live_bytes));
   parts.untouched_bytes = live_bytes - parts.live_bytes;
   parts.slop_bytes = scaled(slop_bytes, parts.live_bytes, live_bytes);
   if (heap_extent.all_seen) parts.slop_bytes = std::min(parts.slop_bytes, allocator_bytes - parts.live_bytes);
@@ -120,7 +125,7 @@ void split_heap(format::Residency& parts, uint64_t allocator_bytes) {
 
 }  // namespace
 
-format::Residency measure_residency(uint64_t now_ns) {
+format::Residency measure_residency(uint64_t now_ns, const format::Tally& allocated) {
   format::Residency parts = unknown_residency(now_ns);
   const std::string_view status = read_thread_file(0, "status", text_buffer);
   const uint64_t peak_bytes = kibibytes_after(status, "\nVmHWM:");
@@ -162,7 +167,12 @@ format::Residency measure_residency(uint64_t now_ns) {
   parts.file_bytes =
       file_bytes - trace_bytes +
       std::min(static_data_bytes, anonymous_bytes - std::min(anonymous_bytes, explained_bytes));
-  split_heap(parts, mapped->allocator_bytes);
+  // Each block has a header and slop beside its bytes, and a fork does not know what its parent freed.
+  const uint64_t freed_bytes =
+      allocated.bytes - std::min<uint64_t>(allocated.bytes, load(trace::process->heap.live_bytes));
+  split_heap(parts, mapped->allocator_bytes,
+             trace::process->forked_from_id != 0 ? parts.rss_bytes
+                                                 : 2 * freed_bytes + 32 * allocated.count + (256 << 10));
   return parts;
 }
 

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "shim/format/process.h"
+#include "shim/format/thread.h"
 #include "shim/platform/pages.h"
 
 namespace libstat {
 
 struct HeapExtent {
-  uintptr_t break_start = 0;  // of the brk heap; 0 if unknown
-  bool all_seen = false;      // the allocator gets memory only by brk, or by mappings that we see
+  uintptr_t break_start = 0;         // of the brk heap; 0 if unknown
+  bool all_seen = false;             // the allocator gets memory only by brk, or by mappings that we see
+  bool touches_only_blocks = false;  // and their headers: it prepares no pages ahead
 };
 inline HeapExtent heap_extent;
 
@@ -21,7 +23,7 @@ inline format::Residency unknown_residency(uint64_t now_ns) {
 }
 
 // Also raises the image's max_rss_bytes.
-format::Residency measure_residency(uint64_t now_ns);
+format::Residency measure_residency(uint64_t now_ns, const format::Tally& allocated);
 
 // The RSS of the highest sample so far.
 inline uint64_t highest_rss_bytes = 0;

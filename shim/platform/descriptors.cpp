@@ -10,7 +10,7 @@ int loan_count;
 int change_count;
 int held_up_count;
 const void* last_changer;
-uint64_t last_change_ns;
+uint64_t last_change_ns, quiet_from_ns;
 // A signal handler must not wait for the thread that it interrupted.
 constinit thread_local int own_loans = 0;
 constinit thread_local int own_changes = 0;
@@ -39,7 +39,7 @@ DescriptorLoan::~DescriptorLoan() {
 
 bool DescriptorLoan::would_intrude() {
   if (__libc_single_threaded != 0 || load(last_changer) == __builtin_thread_pointer()) return false;
-  return load(change_count) > own_changes || coarse_now_ns() - load(last_change_ns) < 20 * kMillisecond;
+  return load(change_count) > own_changes || now_ns() < load(quiet_from_ns);
 }
 
 void DescriptorLoan::await_quiet() const {
@@ -48,9 +48,14 @@ void DescriptorLoan::await_quiet() const {
   }
 }
 
-void begin_descriptor_change() {
+void begin_descriptor_change(int lowest) {
+  const uint64_t start_ns = now_ns();
+  // A program counts on getting a standard stream back, or the first free number if it keeps asking for it.
+  const bool is_counted_on =
+      lowest <= 2 || (lowest == 3 && start_ns - load(last_change_ns) < 5 * kMillisecond);
   store(last_changer, __builtin_thread_pointer());
-  store(last_change_ns, coarse_now_ns());
+  store(last_change_ns, start_ns);
+  raise_to(quiet_from_ns, start_ns + (is_counted_on ? 20 * kMillisecond : 100 * kMicrosecond));
   for (int tries = 0;; tries++) {
     own_changes++;
     fetch_add(change_count, 1);
@@ -74,13 +79,13 @@ void abandon_descriptor_changes() {
 
 void forget_descriptor_changes() {
   abandon_descriptor_changes();
-  if (load(last_changer) == __builtin_thread_pointer()) store(last_change_ns, 0);
+  if (load(last_changer) == __builtin_thread_pointer()) store(quiet_from_ns, 0);
 }
 
 void reset_descriptors_after_fork() {
   loan_count = own_loans;
   change_count = held_up_count = own_changes = 0;
-  last_change_ns = 0;
+  quiet_from_ns = 0;
 }
 
 }  // namespace libstat

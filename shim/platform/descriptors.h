@@ -4,6 +4,8 @@
 
 #include <sys/single_threaded.h>
 
+#include <climits>
+
 namespace libstat {
 
 class DescriptorLoan {
@@ -24,7 +26,8 @@ class DescriptorLoan {
 };
 
 // Around a call of the program's that closes, replaces or copies descriptors it may not own.
-void begin_descriptor_change();
+// `lowest` is the lowest number that it frees.
+void begin_descriptor_change(int lowest = INT_MAX);
 void end_descriptor_change();
 // The thread has jumped out of such a call.
 void abandon_descriptor_changes();

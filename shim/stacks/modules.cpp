@@ -4,6 +4,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
 #include "shim/format/text.h"
 #include "shim/platform/elf.h"
 #include "shim/platform/flat_map.h"
@@ -19,20 +23,35 @@ uint64_t loaded_epoch;
 uint16_t module_count;
 LIBSTAT_BUFFER constinit format::Path module_path;
 
+bool read_link(const char* link) {
+  const long size =
+      Kernel::call(SYS_readlinkat, AT_FDCWD, link, module_path.data(), format::Path::capacity() - 1);
+  module_path.resize(static_cast<size_t>(std::max(size, 0L)));
+  return size > 0;
+}
+
+// The kernel names a mapping by its exact range, and the first segment's is seldom changed.
+bool read_mapped_path(const LoadedObject& object) {
+  const auto segments = object.segments();
+  const auto first = std::ranges::find(segments, PT_LOAD, &Elf64_Phdr::p_type);
+  if (first == segments.end()) return false;
+  const uintptr_t start = object.bias() + first->p_vaddr;
+  char link[64] = "/proc/self/map_files/";
+  char* end =
+      std::to_chars(link + std::strlen(link), std::end(link) - 2, start / page_bytes() * page_bytes(), 16)
+          .ptr;
+  *end++ = '-';
+  std::to_chars(end, std::end(link) - 1, round_up(start + first->p_filesz, page_bytes()), 16);
+  return read_link(link);
+}
+
 void find_path(const LoadedObject& object) {
   const std::string_view name = object.path();
   module_path.clear();
-  if (name.empty()) {
-    // As `ld.so PROGRAM`, the process's executable is the loader, and there is no interpreter base.
-    const long size = getauxval(AT_BASE) == 0
-                          ? -1
-                          : Kernel::call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", module_path.data(),
-                                         format::Path::capacity() - 1);
-    if (size > 0) {
-      module_path.resize(static_cast<size_t>(size));
-      return;
-    }
-  }
+  // As `ld.so PROGRAM`, the process's executable is the loader, and there is no interpreter base.
+  if (name.empty() && getauxval(AT_BASE) != 0 && read_link("/proc/self/exe")) return;
+  // A relative name was meant for the directory of that time.
+  if (!name.starts_with('/') && read_mapped_path(object)) return;
   const std::string_view given = name.empty() ? reinterpret_cast<const char*>(getauxval(AT_EXECFN)) : name;
   if (!given.starts_with('/') && given.find('/') != std::string_view::npos) {
     const long size = Kernel::call(SYS_getcwd, module_path.data(), format::Path::capacity());

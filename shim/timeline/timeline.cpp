@@ -99,8 +99,9 @@ void refresh_threads(uint64_t start_ns, Depth depth) {
 void fill(SampleRecord& sample, uint64_t time_ns, Depth depth) {
   format::ProcessRecord& process = *trace::process;
   Totals totals;
-  sample.residency = depth == Depth::without_proc ? unknown_residency(time_ns) : measure_residency(time_ns);
   sample.usage = read_usage(totals);
+  sample.residency = depth == Depth::without_proc ? unknown_residency(time_ns)
+                                                  : measure_residency(time_ns, totals.allocated);
   sample.usage.time_ns = now_ns();
   sample.allocated_bytes = totals.allocated.bytes;
   sample.allocation_count = totals.allocated.count;
