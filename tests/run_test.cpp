@@ -142,6 +142,13 @@ TEST_CASE("run gives a static program's time, RSS and status, and none of its ow
   CHECK(number(launch.json(), "run.memory.max_rss_bytes") < 2.2 * (1 << 20));
 }
 
+TEST_CASE("run does not count its own work as the program's") {
+  const Launcher launch;
+  launch({program("launched_static")});
+  // It takes about 25, and starting it about 70.
+  CHECK(number(launch.json(), "run.kernel.page_faults") < 60);
+}
+
 TEST_CASE("run says where a diverted trace went, and keeps the file that was there") {
   const Launcher launch;
   write_file(launch.trace, "precious");

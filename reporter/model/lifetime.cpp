@@ -94,6 +94,16 @@ class LifetimeFinder {
                                       load.cpu_migrations};
   }
 
+  // For the image that `statreport run` started, from a copy of itself.
+  static void start_after(const KernelCounts& launcher, Lifetime& lifetime) {
+    const auto count = [](const Observed& value) {
+      return static_cast<uint64_t>(std::min(value.value_or(0), 0x1p62L));
+    };
+    lifetime.at_start = launcher;
+    lifetime.first_thread_at_start = {count(launcher.cpu_ns), 0, count(launcher.page_faults),
+                                      count(launcher.context_switches), 0};
+  }
+
   void find_start(size_t index) {
     const Descent& entry = lineage_[index];
     Lifetime& lifetime = lifetimes_[index];
@@ -106,6 +116,8 @@ class LifetimeFinder {
       }
     } else if (entry.origin != nullptr) {
       lifetime.start_ns = entry.origin->record.start_ns;
+      if (entry.origin == trace_.launched.data())
+        start_after(KernelCounts::of(trace_.header.launcher), lifetime);
     } else if (const format::Usage& load = entry.image->process.at_load; entry.is_fork()) {
       lifetime.start_ns = load.time_ns;
     } else if (entry.predecessor || load.cpu_ns > kLongestLoadNs) {
