@@ -33,7 +33,7 @@ lint-format:
 
 lint-scripts:
 	shellcheck -x .ci/run $(shell find scripts tests -name '*.sh' -o -name '*.bash')
-	mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard scripts/bench/*.py)
+	mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard scripts/*.py scripts/bench/*.py)
 
 # The reporter is built as one unit without optimisation, which takes a fraction of the time.
 CLANG_BUILD := $(BUILD)/clang

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run-tests.sh FILTER TEST...
 # Runs Catch2 executables, one to a core, and ends with a count of their test cases.
+# Every `statreport --json` that they read must fit the schema; if not, that counts as one more failure.
 set -euo pipefail
 
 filter=$1
@@ -26,8 +27,14 @@ run_one() {
 
 export filter
 export -f run_one
-rm -f "${@/%/.count}"
+root=$(dirname "$0")/..
+reports=${1%/*}/reports
+rm -rf "${@/%/.count}" "$reports"
+mkdir "$reports"
 # shellcheck disable=SC2016  # The inner shell expands $1.
 printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" bash -c 'run_one "$1"' bash
-cat "${@/%/.count}" | awk '{ passed += $1; failed += $2 }
+invalid=0
+/usr/bin/python3 "$root/scripts/validate-reports.py" "$root/docs/statreport.schema.json" "$reports" || invalid=1
+((invalid)) || rm -r "$reports"
+cat "${@/%/.count}" | awk -v failed=$invalid '{ passed += $1; failed += $2 }
   END { printf "%d passed, %d failed\n", passed, failed; exit failed > 0 || passed == 0 }'

@@ -97,6 +97,7 @@ TEST_CASE("logs and JSON as people save them read like clean ones") {
                                      {log, chatty},
                                      {log, std::regex_replace(log, std::regex("\n"), "\r")},
                                      {log, compiled},
+                                     {log, std::regex_replace(log, std::regex(" "), "\xc2\xa0")},
                                      {json, as_windows_saves(json)}}) {
     write_file(scratch / "side", clean);
     const std::string expected = compared({scratch / "side", kNewLog});

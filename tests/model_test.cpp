@@ -95,6 +95,15 @@ TEST_CASE("an unwatched death keeps its counts, and says that its clocks stopped
   CHECK(has_note(report["run"], "end_not_observed"));
 }
 
+TEST_CASE("calls that no reading covers have no time, and not a time of 0") {
+  const Json run = record_course("killed_at_once")["run"];
+  REQUIRE(number(run, "heap.large.call_count") == 1);
+  // A slow start may bring a sample after all.
+  const bool was_timed = !at(run, "heap.large.max_pause_seconds").is_null();
+  CHECK(at(run, "heap.large.cpu_seconds").is_number() == was_timed);
+  CHECK(at(run, "time.allocator.cpu_seconds").is_number() == was_timed);
+}
+
 TEST_CASE("average residency counts idle time") {
   const Json heap = record_course("plateau")["run"]["heap"];
   CHECK(number(heap, "average_live_bytes") == Approx(10e6).margin(4e6));
@@ -141,6 +150,7 @@ TEST_CASE("a running program never shows torn figures") {
     CHECK(report["run"]["notes"] == Json::array());
     CHECK(number(heap, "allocated_bytes") >= std::exchange(allocated, number(heap, "allocated_bytes")));
     CHECK(heap["free_count"] <= heap["allocation_count"]);
+    CHECK(number(heap, "allocation_count") - number(heap, "free_count") < 2000);
     CHECK(heap["end_live_bytes"] <= heap["max_live_bytes"]);
     CHECK(number(heap, "max_live_bytes") <= 700'000 + number(heap, "max_live_error_bytes"));
     check_phases_add_up(report);
@@ -188,7 +198,7 @@ TEST_CASE("a healthy program with an idle worker gets no verdict") {
 
 TEST_CASE("a pool that sleeps on a futex is not taken for a lock") {
   const Recording recording({program("courses"), "futex_pool"});
-  CHECK_FALSE(contains(at(recording.json(), "run.verdict").dump(), "lock_contention"));
+  CHECK(at(recording.json(), "run.verdict").is_null());
   const Json locks = recording.json({"locks"});
   CHECK(locks["locks"].empty());
   CHECK(at(locks, "idle_waits.0.name") == "jobs_posted");
@@ -196,7 +206,7 @@ TEST_CASE("a pool that sleeps on a futex is not taken for a lock") {
 
 TEST_CASE("one thread is short of a CPU only if that lasts") {
   const auto [cpu, queued, wall, starved] = GENERATE(table<double, double, double, bool>(
-      {{0.3, 0.7, 1, false}, {2, 2, 4, false}, {0.5, 2, 30, false}, {2, 6, 8, true}}));
+      {{0.3, 0.7, 1, false}, {2, 2, 4, false}, {0.5, 2, 30, false}, {2, 4, 6, false}, {2, 8, 10, true}}));
   Account account;
   account.figures[Figure::peak_task_count] = 1;
   account.figures[Figure::cpu_count] = 2;

@@ -119,6 +119,14 @@ TEST_CASE("the sites at a tree's peak are those that were live together") {
         FunctionSums{{"early_child", 3'000'000}});
 }
 
+TEST_CASE("a daemon's peak has the sites of the blocks that it inherited") {
+  const Recording recording({program("courses"), "daemon_heir"}, with_stacks("all"));
+  wait_until("the daemon ends", [&] { return recording.json()["processes"][2]["end"]["kind"] == "exited"; });
+  const Json report = recording.json({"sites"});
+  CHECK(number(report, "sum.live_at_peak_bytes") == 40e6);
+  CHECK(report["peak_process_id"].is_null());
+}
+
 TEST_CASE("a run with too few samples, or none by choice, says so") {
   const Recording sparse({program("known_sites"), "hold", "8"}, with_stacks("1000000000"));
   CHECK(has_note(sparse.json({"sites"}), "few_samples"));

@@ -76,6 +76,17 @@ std::optional<Figures> parse_statistics(std::string_view line) {
   return figures;
 }
 
+// A log that was copied from a web page has no-break spaces.
+std::string with_plain_spaces(std::string_view line) {
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  std::string plain;
+  for (size_t at = 0; (at = line.find(kNoBreakSpace)) != std::string_view::npos;) {
+    plain.append(line.substr(0, at)).push_back(' ');
+    line.remove_prefix(at + kNoBreakSpace.size());
+  }
+  return plain.append(line);
+}
+
 // What nofib's driver writes about a run that went wrong.
 constexpr std::string_view kLogFailures[] = {"expected exit status", "not matched by reality",
                                              "+ Heap exhausted", "+ Stack space overflow"};
@@ -110,8 +121,10 @@ bool parse_nofib_log(std::string_view text, const std::string& path, Side& side)
   LogSection section;
   for (size_t next_number = 1; !text.empty();) {
     const size_t number = next_number;
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(line.size());
+    const std::string_view raw_line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(raw_line.size());
+    const std::string spaced_line = with_plain_spaces(raw_line);
+    const std::string_view line = spaced_line;
     if (!text.starts_with("\r\n")) next_number++;
     text.remove_prefix(std::min<size_t>(1, text.size()));
     section = parse_banner(line).value_or(section);

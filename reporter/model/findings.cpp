@@ -18,10 +18,11 @@ constexpr Number kNotableShareOfWall = 0.1;
 
 constexpr Number kLockShare = 0.25;  // of the time that threads ran or waited for locks
 constexpr uint64_t kFewestLockWaits = 3;
-constexpr Number kAllocatorShare = 0.3;  // of CPU time
-constexpr Number kQueueRatio = 0.4;      // run-queue time over CPU time
+constexpr Number kAllocatorShare = 0.3;     // of CPU time
+constexpr Number kQueueRatio = 0.4;         // run-queue time over CPU time
+constexpr Number kLeastShareOfCpus = 0.15;  // that a program must use for its own threads to be the cause
 // Where the cause lies outside the program, a machine that is busy for a while must not pass for it.
-constexpr Number kOutsideQueueRatio = 1.5;
+constexpr Number kOutsideQueueRatio = 3;
 constexpr Number kOutsideQueueSeconds = 1;
 constexpr Number kOutsideShareOfWall = 0.5;
 
@@ -69,9 +70,11 @@ std::optional<Finding> allocator_verdict(const Figures& figures, Number cpu) {
 
 std::optional<Finding> queue_verdict(const Figures& figures, Number cpu) {
   const Number queued = figures[run_queue_seconds].value_or(0);
-  if (!is_notable(queued, figures) || !figures[cpu_count]) return std::nullopt;
-  const bool wants_more_cpus = figures[peak_task_count] > figures[cpu_count] &&
-                               quotient(cpu + queued, figures[total_wall_seconds]) > figures[cpu_count];
+  if (!is_notable(queued, figures) || cpu < kNotableSeconds || !figures[cpu_count]) return std::nullopt;
+  const bool wants_more_cpus =
+      figures[peak_task_count] > figures[cpu_count] &&
+      quotient(cpu + queued, figures[total_wall_seconds]) > figures[cpu_count] &&
+      quotient(cpu, figures[total_wall_seconds]) > kLeastShareOfCpus * *figures[cpu_count];
   const Number least_queued = wants_more_cpus
                                   ? cpu * kQueueRatio
                                   : std::max({cpu * kOutsideQueueRatio, kOutsideQueueSeconds,

@@ -3,6 +3,7 @@
 // that allocates it, so the sample that shows it comes at the end of the time that it was held.
 #include "reporter/model/merge.h"
 
+#include <cmath>
 #include <utility>
 
 #include "reporter/model/derived.h"
@@ -37,6 +38,15 @@ struct Cursor {
   Number rss = 0;
   const MemoryPoint* parts = nullptr;
 };
+
+// The mean, unless that shows the heap to have been at its closing level for nearly all of the interval.
+Number usual_live_bytes(const TimelinePoint& point) {
+  constexpr Number kBriefShare = 0.03;
+  const Number mean = point.mean_live_bytes.value_or(0);
+  const Number closing = point.live_bytes.value_or(0);
+  const Number range = point.max_live_bytes.value_or(0) - point.min_live_bytes.value_or(0);
+  return std::abs(mean - closing) <= kBriefShare * range ? closing : mean;
+}
 
 class Sweep {
  public:
@@ -148,7 +158,7 @@ class Sweep {
       return set_memory(cursor, 0, nullptr);
     }
     const TimelinePoint& point = process.timeline[cursor.next_point];
-    const Number mean = point.mean_live_bytes.value_or(0);
+    const Number mean = usual_live_bytes(point);
     const Number slop =
         point.slop_bytes.value_or(0) * at_most(quotient(mean, point.live_bytes), 1).value_or(0);
     const HeapLevel level{Number(point.min_live_bytes.value_or(0)), mean,

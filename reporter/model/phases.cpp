@@ -46,8 +46,16 @@ Estimates final_estimates(const Evidence& evidence, const Figures& figures) {
     if (estimates[kSmallCalls]) *estimates[kSmallCalls] += small * fit;
     if (estimates[kProfiler]) *estimates[kProfiler] += profiler * fit;
   }
-  if (figures[small_call_count] == 0) estimates[kSmallCalls] = 0;
-  if (figures[large_call_count] == 0) estimates[kLargeCalls] = 0;
+  const auto settle = [&](Estimated calls, Figure count, Figure longest_pause) {
+    if (figures[count] == 0) {
+      estimates[calls] = 0;
+    } else if (!figures[longest_pause]) {
+      // They all came after the last reading, so none was timed.
+      estimates[calls].reset();
+    }
+  };
+  settle(kSmallCalls, small_call_count, small_max_pause_seconds);
+  settle(kLargeCalls, large_call_count, large_max_pause_seconds);
   return estimates;
 }
 

@@ -1,6 +1,7 @@
 #include "reporter/read/snapshot.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace libstat {
 namespace {
@@ -64,6 +65,46 @@ bool is_sound_thread(const format::ThreadRecord& thread) {
          all_counts(earlier.sync) && all_counts(earlier.usage, true);
 }
 
+// A copy takes time, and far longer if the reader is preempted. The one that the fewest calls fell in is
+// kept.
+constexpr int kMostCopies = 16;
+constexpr uint64_t kFewBlurredCalls = 2;
+constexpr uint64_t kBlurOfAThreadChange = 1 << 20;
+
+struct ThreadsCopy {
+  std::vector<format::ThreadRecord> threads;
+  format::HeapLedger earlier_heap{}, heap{};
+  uint64_t blurred_calls = 0;  // made while it was taken
+};
+
+ThreadsCopy copy_threads(const format::ProcessRecord* process, ThreadSources sources) {
+  ThreadsCopy copy;
+  copy.threads.reserve(sources.size());
+  for (const format::ThreadRecord* source : sources) {
+    copy.threads.push_back(snapshot<format::ThreadRecord>(source));
+    copy.threads.back().heap.frees = source->heap.frees.load();
+  }
+  // The balances are read close together, so that their sum is nearly of one moment.
+  copy.earlier_heap = snapshot<format::HeapLedger>(&process->heap);
+  for (size_t i = 0; i < sources.size(); i++) copy.threads[i].heap.balance = sources[i]->heap.balance.load();
+  copy.heap = snapshot<format::HeapLedger>(&process->heap);
+  for (size_t i = 0; i < sources.size(); i++) {
+    format::ThreadRecord& thread = copy.threads[i];
+    const format::SizeCounters earlier_sizes = std::exchange(thread.heap.sizes, {});
+    for (size_t size_class = 0; size_class < format::kClassCount; size_class++) {
+      const format::Tally tally = sources[i]->heap.sizes.total_while_running(size_class);
+      thread.heap.sizes.settled[size_class] = tally;
+      copy.blurred_calls += tally.count - std::min(tally.count, earlier_sizes.total(size_class).count);
+    }
+    copy.blurred_calls += static_cast<uint64_t>(sources[i]->heap.frees.load().value()) -
+                          static_cast<uint64_t>(thread.heap.frees.value());
+    if (__atomic_load_n(&sources[i]->tid, __ATOMIC_ACQUIRE) != thread.tid) {
+      copy.blurred_calls += kBlurOfAThreadChange;
+    }
+  }
+  return copy;
+}
+
 }  // namespace
 
 std::optional<format::SampleRecord> snapshot_sample(const format::SampleRecord* source) {
@@ -73,24 +114,15 @@ std::optional<format::SampleRecord> snapshot_sample(const format::SampleRecord* 
   return sample;
 }
 
-size_t snapshot_threads(Image& image, const format::ProcessRecord* process,
-                        std::span<const format::ThreadRecord* const> threads) {
-  image.threads.reserve(threads.size());
-  for (const format::ThreadRecord* source : threads) {
-    image.threads.push_back(snapshot<format::ThreadRecord>(source));
-    image.threads.back().heap.frees = source->heap.frees.load();
+size_t snapshot_threads(Image& image, const format::ProcessRecord* process, ThreadSources threads) {
+  ThreadsCopy best = copy_threads(process, threads);
+  for (int tries = 1; tries < kMostCopies && best.blurred_calls > kFewBlurredCalls; tries++) {
+    ThreadsCopy next = copy_threads(process, threads);
+    if (next.blurred_calls < best.blurred_calls) best = std::move(next);
   }
-  // The balances are read close together, so that their sum is nearly of one moment.
-  image.earlier_heap = snapshot<format::HeapLedger>(&process->heap);
-  for (size_t i = 0; i < threads.size(); i++) image.threads[i].heap.balance = threads[i]->heap.balance.load();
-  image.process.heap = snapshot<format::HeapLedger>(&process->heap);
-  for (size_t i = 0; i < threads.size(); i++) {
-    format::SizeCounters& sizes = image.threads[i].heap.sizes;
-    sizes = {};
-    for (size_t size_class = 0; size_class < format::kClassCount; size_class++) {
-      sizes.settled[size_class] = threads[i]->heap.sizes.total_while_running(size_class);
-    }
-  }
+  image.threads = std::move(best.threads);
+  image.earlier_heap = best.earlier_heap;
+  image.process.heap = best.heap;
   return std::erase_if(image.threads, [](const auto& thread) { return !is_sound_thread(thread); });
 }
 

@@ -22,10 +22,11 @@ Record snapshot(const void* source) {
 // Empty if the sample has been merged away.
 std::optional<format::SampleRecord> snapshot_sample(const format::SampleRecord* source);
 
+using ThreadSources = std::span<const format::ThreadRecord* const>;
+
 // Fills in the threads and the ledger, in an order that never shows a free without its allocation.
 // Returns how many records were left out as damaged.
-size_t snapshot_threads(Image& image, const format::ProcessRecord* process,
-                        std::span<const format::ThreadRecord* const> threads);
+size_t snapshot_threads(Image& image, const format::ProcessRecord* process, ThreadSources threads);
 
 // False for a record that no shim could have written.
 bool is_sound(const format::ProcessRecord& record);

@@ -94,8 +94,9 @@ std::vector<PerfCounts> perf_threads(const Run& run) {
     // The first thread is the one that lives through an exec, so it is served last.
     Figures rest = process.figures;
     for (const Thread& thread : process.threads) add(name_of(thread), thread.tid.value_or(pid), {});
-    for (auto thread = process.threads.rbegin(); thread != process.threads.rend(); ++thread) {
-      add(name_of(*thread), thread->tid.value_or(pid), take_thread_part(*thread, rest));
+    for (size_t i = process.threads.size(); i-- > 0;) {
+      const Thread& thread = process.threads[i];
+      add(name_of(thread), thread.tid.value_or(pid), take_thread_part(thread, rest));
     }
     if (process.threads.empty()) {
       add(program_name(process.command), pid, rest);

@@ -94,6 +94,35 @@ bool holds_its_peak_at(const Process& process, Number seconds) {
   return true;
 }
 
+// A fork's inherited blocks are at the sites of its parent's peak, if that is when it took them.
+bool keeps_the_peak_of(const Process& parent, const Process& fork) {
+  const Number floor_bytes = (1 - kPlateauTolerance) * fork.figures[Figure::inherited_bytes].value_or(0);
+  for (const TimelinePoint& point : fork.timeline) {
+    if (point.min_live_bytes.value_or(0) < floor_bytes) return false;
+    if (point.seconds >= fork.figures[Figure::max_live_at_seconds]) break;
+  }
+  return holds_its_peak_at(parent, fork.start_seconds);
+}
+
+// Every process, and whether the sites at its own peak were live at the run's.
+std::vector<SiteSource> site_sources(const Run& run) {
+  const auto peak_seconds = run.figures[Figure::max_live_at_seconds];
+  std::vector<SiteSource> sources;
+  std::unordered_map<uint32_t, size_t> index_of_id;
+  for (const Process& process : run.processes) {
+    index_of_id[process.id] = sources.size();
+    sources.push_back({&process, peak_seconds && holds_its_peak_at(process, *peak_seconds)});
+  }
+  for (size_t i = sources.size(); i-- > 0;) {
+    const Process& fork = *sources[i].process;
+    const auto parent = index_of_id.find(fork.parent_id.value_or(0));
+    if (!sources[i].at_peak || !fork.forked || parent == index_of_id.end()) continue;
+    SiteSource& above = sources[parent->second];
+    above.at_peak = above.at_peak || keeps_the_peak_of(*above.process, fork);
+  }
+  return sources;
+}
+
 std::optional<Number> exact_total(const Figures& figures, Measure measure) {
   const auto figure = info(measure).total;
   return figure ? figures[*figure] : std::nullopt;
@@ -202,16 +231,14 @@ SiteRanking rank_sites(const Process& process, Symbolizer& symbolizer, const Sit
 SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query) {
   if (run.processes.size() == 1) return rank_sites(run.processes.front(), symbolizer, query);
 
-  const auto peak_seconds = run.figures[Figure::max_live_at_seconds];
   const Process* largest = &run.processes.front();
-  std::vector<SiteSource> sources;
+  std::vector<SiteSource> sources = site_sources(run);
   Number known_bytes = 0;
   Number end_bytes = 0;
-  for (const Process& process : run.processes) {
-    sources.push_back({&process, peak_seconds && holds_its_peak_at(process, *peak_seconds)});
-    if (sources.back().at_peak) known_bytes += own_peak_bytes(process);
-    if (own_peak_bytes(process) > own_peak_bytes(*largest)) largest = &process;
-    end_bytes += process.figures[Figure::end_live_bytes].value_or(0);
+  for (const auto& [process, at_peak] : sources) {
+    if (at_peak) known_bytes += own_peak_bytes(*process);
+    if (own_peak_bytes(*process) > own_peak_bytes(*largest)) largest = process;
+    end_bytes += process->figures[Figure::end_live_bytes].value_or(0);
   }
   const bool mostly_known = 2 * known_bytes >= run.figures[Figure::max_live_bytes].value_or(0);
   if (!mostly_known) {

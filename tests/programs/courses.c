@@ -176,6 +176,10 @@ static void killed(void) {
   raise(SIGKILL);
 }
 
+static void killed_at_once(void) {
+  if (malloc(MB / 2) != NULL) raise(SIGKILL);
+}
+
 static void killed_child(void) {
   if (fork() == 0) killed();
   wait(NULL);
@@ -294,7 +298,8 @@ int main(int argc, char** argv) {
                  COURSE(killed_threads), COURSE(swapping),      COURSE(stuck),
                  COURSE(exec_chain),     COURSE(plateau),       COURSE(daemon_heir),
                  COURSE(overlapping),    COURSE(map_arena),     COURSE(retaining),
-                 COURSE(tidy),           COURSE(named),         COURSE(futex_pool)};
+                 COURSE(tidy),           COURSE(named),         COURSE(futex_pool),
+                 COURSE(killed_at_once)};
   arguments = argv;
   for (size_t i = 0; argc > 1 && i < sizeof courses / sizeof *courses; i++) {
     if (strcmp(argv[1], courses[i].name) != 0) continue;

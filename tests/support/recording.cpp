@@ -1,6 +1,7 @@
 #include "tests/support/recording.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "tests/support/paths.h"
 
@@ -11,7 +12,14 @@ Outcome statreport(const Arguments& arguments, const Options& options) {
 }
 
 Json statreport_json(const Arguments& arguments, const Options& options) {
-  return Json::parse(output_of(Arguments{statreport_path()} + arguments, options));
+  const std::string text = output_of(Arguments{statreport_path()} + arguments, options);
+  Json report = Json::parse(text);
+  // scripts/run-tests.sh makes this directory, and checks what is left there against the schema.
+  const std::string reports = build_path("tests/reports");
+  if (report.contains("run") && std::filesystem::exists(reports)) {
+    write_file(reports + "/" + std::to_string(std::hash<std::string>()(text)) + ".json", text);
+  }
+  return report;
 }
 
 Options preloaded(const std::string& trace, Options options) {
