@@ -46,8 +46,8 @@ Json record(const Arguments& command, const Options& options) {
   return recording.json();
 }
 
-const Json& at(const Json& root, const std::string& path) {
-  std::string pointer = "/" + path;
+const Json& at(const Json& root, std::string_view path) {
+  std::string pointer = std::string("/").append(path);
   std::replace(pointer.begin(), pointer.end(), '.', '/');
   return root.at(Json::json_pointer(pointer));
 }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 #include <string>
+#include <string_view>
 
 #include "tests/support/files.h"
 #include "tests/support/process.h"
@@ -35,7 +36,7 @@ struct Recording {
 Json record(const Arguments& command, const Options& options = {});
 
 // The value at a dotted path such as "run.heap.free_count" or "processes.0.pid". Throws if there is none.
-const Json& at(const Json& root, const std::string& path);
+const Json& at(const Json& root, std::string_view path);
 
 // The same as a number. Throws if it is null.
 double number(const Json& root, const std::string& path);
