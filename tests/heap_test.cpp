@@ -6,7 +6,7 @@
 namespace libstat::test {
 namespace {
 
-const std::map<std::string, std::string> kAllocatorLibraries = {{"mimalloc", "libmimalloc.so.2"},
+const std::map<std::string, std::string> kAllocatorLibraries = {{"mimalloc", "libmimalloc.so"},
                                                                 {"jemalloc", "libjemalloc.so.2"},
                                                                 {"tcmalloc", "libtcmalloc_minimal.so.4"}};
 

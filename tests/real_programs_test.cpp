@@ -97,7 +97,7 @@ TEST_CASE("bytes, count and peak agree with DHAT", "[heavy]") {
 }
 
 TEST_CASE("under a tenth of a real program's RSS is unexplained", "[heavy]") {
-  const std::string allocator = GENERATE("", ":libmimalloc.so.2");
+  const std::string allocator = GENERATE("", ":libmimalloc.so");
   for (const Arguments& command : {Arguments{"sqlite3", ":memory:", ".read " + bench_workload("tables.sql")},
                                    {"jq", "-n", "-f", bench_workload("groups.jq")},
                                    {"/usr/bin/python3", bench_workload("records.py")}}) {

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-ALLOCATORS = {"glibc": "", "mimalloc": "libmimalloc.so.2", "jemalloc": "libjemalloc.so.2"}
+ALLOCATORS = {"glibc": "", "mimalloc": "libmimalloc.so", "jemalloc": "libjemalloc.so.2"}
 PEERS = ["libstat", "memusage", "heaptrack", "jemalloc-prof"]
 
 
