@@ -122,6 +122,12 @@ Found take_block(const void* address, Block& block) {
     std::memset(cell, 0, is_wide_compact(cell) ? 2 : 1);
     return Found::counted;
   }
+  if (!is_chunk() && MeasuredCells::are_at(cell)) {
+    const MeasuredCells cells = MeasuredCells::read(cell);
+    block = {cells.requested_bytes, cells.slop_bytes};
+    std::memset(cell, 0, sizeof cells);
+    return Found::counted;
+  }
   const int8_t first = std::exchange(*cell, 0);
   const size_t code =
       is_chunk() && first > 0 ? 1 + first - kSlopBias : decode(static_cast<uint8_t>(first), block.sampled);

@@ -161,6 +161,14 @@ void* count_beyond_window(void* address, size_t bytes) {
   return address;
 }
 
+void* count_irregular(void* address, size_t bytes) {
+  Thread* thread = address == nullptr ? nullptr : current_thread();
+  if (thread == nullptr) return address;
+  side_table::aim(kSizedAllocations, address_of(address) >> size_class::kCellShift, true);
+  count_allocation(*thread, address, bytes, {});
+  return address;
+}
+
 void* count_beat(void* address, size_t bytes, int64_t growth_bytes) {
   Thread& thread = *local.thread;
   Work work(thread, samples_everything());

@@ -9,6 +9,7 @@ namespace libstat {
 
 // The ways out, in counting.cpp. Each returns `address`.
 [[gnu::cold]] void* count_beyond_window(void* address, size_t bytes);
+[[gnu::cold]] void* count_irregular(void* address, size_t bytes);
 [[gnu::cold]] void* count_beat(void* address, size_t bytes, int64_t growth_bytes);
 [[gnu::cold]] void* publish_growth(void* address);
 
@@ -74,6 +75,25 @@ template <WindowKind kKind, unsigned kCellShift>
                      static_cast<int64_t>(usable_bytes - bytes));
 }
 
+// For a block from any call but malloc and calloc, whose usable size has to be asked for.
+inline void* count_measured(void* address, size_t bytes) {
+  int8_t* cell = nullptr;
+  if (!find_cell<kSizedAllocations, size_class::kCellShift>(address, cell))
+    return count_irregular(address, bytes);
+  const size_t usable_bytes = allocator.usable_size(address);
+  const MeasuredCells cells{.requested_bytes = static_cast<uint32_t>(bytes),
+                            .slop_bytes = static_cast<uint32_t>(usable_bytes - bytes)};
+  if (MeasuredCells::fit(bytes, usable_bytes)) {
+    std::memcpy(cell, &cells, sizeof cells);
+  } else if (usable_bytes == size_class::usable_bytes(bytes)) {
+    write_sized(cell, bytes);
+  } else {
+    return count_irregular(address, bytes);
+  }
+  return count_small(*local.counters, address, bytes, static_cast<int64_t>(bytes),
+                     static_cast<int64_t>(usable_bytes - bytes));
+}
+
 // Takes a block out of the table and the balance, before the real free: after it, another thread may be
 // handed this address. False, with nothing done, if the balance would outrun its allowance.
 template <class Cells>
@@ -106,6 +126,10 @@ template <class Cells>
   if (is_wide_compact(cell)) [[likely]] {
     bytes = opaque(read_wide_compact(cell));
     return retire_compact<uint16_t>(cell, bytes, size_class::usable_bytes(bytes) - bytes);
+  }
+  if (MeasuredCells::are_at(cell)) {
+    const MeasuredCells cells = MeasuredCells::read(cell);
+    return retire_compact<MeasuredCells>(cell, bytes = cells.requested_bytes, cells.slop_bytes);
   }
   return read_tiny_compact(cell, bytes) &&
          retire_compact<uint8_t>(cell, bytes, size_class::usable_bytes(bytes) - bytes);

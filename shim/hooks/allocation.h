@@ -34,7 +34,7 @@ template <bool kPlain, class Real>
 [[gnu::always_inline]] inline void* allocate(size_t bytes, Real real) {
   if (bytes < gates.chunk_bytes) [[likely]]
     return count_chunk(real(), bytes);
-  if (kPlain && bytes < gates.sized_bytes) return count_sized(real(), bytes);
+  if (bytes < gates.sized_bytes) return kPlain ? count_sized(real(), bytes) : count_measured(real(), bytes);
   return allocate_generally(bytes, kPlain, real);
 }
 

@@ -88,10 +88,10 @@ void free_whole_heap(void* heap) {
       if (allocator.kind == AllocatorKind::chunks && std::has_single_bit(arguments[1]) &&
           bytes <= PTRDIFF_MAX) {
         const size_t alignment = std::max(arguments[1], sizeof(void*));
-        const size_t rounded_bytes = round_up(std::max<size_t>(bytes, 1), alignment);
-        const auto aligned = [=] { return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment, rounded_bytes); };
-        result = rounded_bytes == bytes ? allocate<false>(bytes, aligned)
-                                        : allocate_generally(bytes, false, aligned);
+        result = allocate_generally(bytes, false, [=] {
+          return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment,
+                                                   round_up(std::max<size_t>(bytes, 1), alignment));
+        });
       }
       return result != nullptr ? result : count_afterwards(real(), bytes);
     default:
@@ -105,14 +105,24 @@ void* extended_hook(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f) 
 }
 
 // The real one runs the new-handler and throws. std::nothrow is an empty tag, so any address will do for it.
-[[gnu::noinline]] void* new_after_failure(size_t index, size_t bytes) {
-  return call_extended(index, {bytes, address_of(reals)});
+[[gnu::noinline]] void* real_new(size_t index, size_t bytes, size_t alignment_or_tag) {
+  return call_extended(index, {bytes, alignment_or_tag, address_of(reals)});
 }
 
 template <size_t kIndex>
 void* fast_new(size_t bytes) {
   void* address = hook_malloc(bytes);
-  return address != nullptr ? address : new_after_failure(kIndex, bytes);
+  return address != nullptr ? address : real_new(kIndex, bytes, address_of(reals));
+}
+
+template <size_t kIndex>
+void* fast_aligned_new(size_t bytes, size_t alignment) {
+  // The C++ runtime rounds the size up to the alignment, which for any type it already is.
+  const bool is_exact = allocator.kind != AllocatorKind::chunks || (bytes & (alignment - 1)) == 0;
+  const bool is_regular =
+      bytes != 0 && alignment >= sizeof(void*) && (alignment & (alignment - 1)) == 0 && is_exact;
+  void* address = is_regular ? hook_memalign(alignment, bytes) : nullptr;
+  return address != nullptr ? address : real_new(kIndex, bytes, alignment);
 }
 
 [[gnu::noinline]] void release_through(void* address, size_t second, size_t third, Function real) {
@@ -127,18 +137,22 @@ void fast_release(void* address, size_t second, size_t third) {
 template <size_t kIndex>
 const void* hook_for() {
   constexpr Shape kShape = kCalls[kIndex].shape;
-  if constexpr (kShape == Shape::as_malloc)
-    return reinterpret_cast<const void*>(hook_malloc);
-  else if constexpr (kShape == Shape::as_free)
-    return reinterpret_cast<const void*>(hook_free);
-  else if constexpr (kShape == Shape::plain_new) {
-    // An allocator that we do not know may check that new is paired with delete.
-    return allocator.kind == AllocatorKind::unknown ? reinterpret_cast<const void*>(extended_hook<kIndex>)
-                                                    : reinterpret_cast<const void*>(fast_new<kIndex>);
-  } else if constexpr (kShape == Shape::release)
-    return reinterpret_cast<const void*>(fast_release<kIndex>);
-  else
-    return reinterpret_cast<const void*>(extended_hook<kIndex>);
+  const auto pointer = [](auto* function) { return reinterpret_cast<const void*>(function); };
+  // An allocator that we do not know may check that new is paired with delete.
+  const bool is_known = allocator.kind != AllocatorKind::unknown;
+  if constexpr (kShape == Shape::as_malloc) {
+    return pointer(hook_malloc);
+  } else if constexpr (kShape == Shape::as_free) {
+    return pointer(hook_free);
+  } else if constexpr (kShape == Shape::release) {
+    return pointer(fast_release<kIndex>);
+  } else if constexpr (kShape == Shape::plain_new) {
+    return is_known ? pointer(fast_new<kIndex>) : pointer(extended_hook<kIndex>);
+  } else if constexpr (kShape == Shape::aligned_new) {
+    return is_known ? pointer(fast_aligned_new<kIndex>) : pointer(extended_hook<kIndex>);
+  } else {
+    return pointer(extended_hook<kIndex>);
+  }
 }
 
 template <size_t... kIndices>

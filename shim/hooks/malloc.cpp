@@ -21,20 +21,17 @@ namespace {
 }
 
 // Taking the old size off first cannot change the peak.
-[[gnu::noinline]] void* reallocate_chunk(void* old_address, size_t bytes) {
+template <bool kChunks>
+[[gnu::noinline]] void* reallocate_compact(void* old_address, size_t bytes) {
   int64_t old_bytes = 0;
-  if (bytes == 0 || !retire_chunk(old_address, old_bytes)) [[unlikely]]
+  if (bytes == 0 || !(kChunks ? retire_chunk(old_address, old_bytes) : retire_sized(old_address, old_bytes)))
+      [[unlikely]]
     return reallocate_generally(old_address, bytes);
   void* address = LIBSTAT_KNOWN_NEXT(realloc)(old_address, bytes);
   if (address == nullptr) [[unlikely]]
     return restore_compact(old_address, old_bytes);
   count_resize(*local.counters, address != old_address, old_bytes, bytes);
-  return count_chunk(address, bytes);
-}
-
-size_t product_or_max(size_t count, size_t each_bytes) {
-  size_t bytes = 0;
-  return __builtin_mul_overflow(count, each_bytes, &bytes) ? SIZE_MAX : bytes;
+  return kChunks ? count_chunk(address, bytes) : count_measured(address, bytes);
 }
 
 }  // namespace
@@ -48,18 +45,21 @@ void hook_free(void* address) {
 }
 
 void* hook_calloc(size_t count, size_t each_bytes) {
-  return allocate<true>(product_or_max(count, each_bytes),
-                        [=] { return LIBSTAT_KNOWN_NEXT(calloc)(count, each_bytes); });
+  // If the product overflows, the call fails and nothing is counted.
+  return allocate<true>(count * each_bytes, [=] { return LIBSTAT_KNOWN_NEXT(calloc)(count, each_bytes); });
 }
 
 void* hook_realloc(void* address, size_t bytes) {
   // Some interpreters allocate everything this way.
   if (address == nullptr && allocator.kind != AllocatorKind::unknown) return hook_malloc(bytes);
-  return bytes < gates.chunk_bytes ? reallocate_chunk(address, bytes) : reallocate_generally(address, bytes);
+  if (bytes < gates.chunk_bytes) return reallocate_compact<true>(address, bytes);
+  return bytes < gates.sized_bytes ? reallocate_compact<false>(address, bytes)
+                                   : reallocate_generally(address, bytes);
 }
 
 void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
-  const size_t bytes = product_or_max(count, each_bytes);
+  size_t bytes = 0;
+  if (__builtin_mul_overflow(count, each_bytes, &bytes)) bytes = SIZE_MAX;
   // glibc's calls realloc by its public name, which counts the call, or reaches the program's own realloc.
   if (current_thread() == nullptr || allocator.library.symbol("reallocarray") == nullptr ||
       allocator.kind == AllocatorKind::chunks) {

@@ -90,7 +90,7 @@ bool aim(WindowKind kind, uintptr_t index, bool create) {
   window.first_cell = (number - before) * kLeafCells + skipped;
   window.cells = leaf->cells - before * kLeafCells + skipped;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  cell_count = (before + 1 + after) * kLeafCells - 1 - skipped;
+  cell_count = (before + 1 + after) * kLeafCells - 3 - skipped;
   return index - window.first_cell < cell_count;
 }
 

@@ -17,7 +17,8 @@ inline bool joins_leaves = false;
 // Null if the cell's leaf is not mapped, and cannot or should not be.
 int8_t* find(uintptr_t index, bool create);
 
-// Moves one of the calling thread's windows onto the cell. The cell after any in a window is mapped too.
+// Moves one of the calling thread's windows onto the cell. The three cells after any in a window are mapped
+// too.
 bool aim(WindowKind kind, uintptr_t index, bool create);
 
 size_t resident_bytes();

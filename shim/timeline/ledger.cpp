@@ -98,7 +98,7 @@ void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   publish_balance(thread, now_ns, freed_bytes);
   if (++thread.overflow_count < kOverflowsPerDoubling || thread.allowance_bytes == 0) return;
   // A lone thread's peak is exact at any allowance. Only the timeline's grain holds it down.
-  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < kMillisecond;
+  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < 20 * kMillisecond;
   const bool is_alone = load(trace::process->running_thread_count) == 1;
   thread.overflow_count = 0;
   set_allowance(thread,
