@@ -223,6 +223,12 @@ TEST_CASE("advice says why RSS is far above the heap") {
   CHECK(at(record_course("tidy"), "run.advice").is_null());
 }
 
+TEST_CASE("a heap that is freed on the way out is still live in the breakdown") {
+  const Json alone = record_course("tidy");
+  const Json in_tree = record({"sh", "-c", "\"$0\" tidy; exit 0", program("courses")});
+  for (const Json& report : {alone, in_tree}) CHECK(number(report, "run.memory.breakdown.live_bytes") > 30e6);
+}
+
 TEST_CASE("a pid that is used again is a new process") {
   using enum format::ChildEvent;
   Trace trace;

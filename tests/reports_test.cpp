@@ -115,6 +115,7 @@ TEST_CASE("options before a command's name are the command's") {
   const Recording recording({program("courses"), "exec_chain"});
   CHECK(statreport_json({"--json", "--process", "2", "threads", recording.trace}) ==
         recording.json({"threads", "--process", "2"}));
+  CHECK(contains(statreport({"sitez", recording.trace}).err, "no such command"));
   CHECK(statreport({"-s", "sites", recording.trace}).status == 2);
   const Options there{.directory = recording.scratch.path()};
   CHECK(statreport({"--report", "sizes", recording.trace}, there).status == 0);

@@ -86,6 +86,9 @@ void add_trace_report(CommandLine& line) {
   line.action = [options] {
     if (options->traces.empty())
       throw Error("name a trace, or record one with: statreport run -- ./prog; see --help");
+    const std::string& first = options->traces.front();
+    if (first.find_first_of("./") == std::string::npos && access(first.c_str(), F_OK) != 0)
+      throw Error(first + ": No such file or directory, and no such command; --help lists the commands");
     check_report_options(options->report, options->traces);
     std::vector<Run> runs;
     for (const std::string& trace : options->traces) runs.push_back(load_run(trace, options->selection));

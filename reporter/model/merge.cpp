@@ -164,8 +164,12 @@ class Sweep {
     const HeapLevel level{Number(point.min_live_bytes.value_or(0)), mean,
                           Number(point.max_live_bytes.value_or(0)), slop};
     set_level(process, cursor, level);
-    if (point.memory)
-      set_memory(cursor, point.memory->rss_bytes, has_parts(*point.memory) ? &*point.memory : cursor.parts);
+    if (!point.memory) return;
+    // A last sample that the process's own breakdown passed over does not serve the run's either.
+    const bool passed_over = point.memory->seconds > process.figures[Figure::breakdown_at_seconds] &&
+                             point.memory->rss_bytes >= process.figures[Figure::breakdown_rss_bytes];
+    set_memory(cursor, point.memory->rss_bytes,
+               has_parts(*point.memory) && !passed_over ? &*point.memory : cursor.parts);
   }
 
   // Takes out what another process counts, and widens the bounds by the process's own error.

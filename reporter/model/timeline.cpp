@@ -87,16 +87,32 @@ void add_end(const Lifetime& lifetime, Process& process) {
   }
 }
 
+// A program that frees everything as it exits touches a few more pages, and shows nothing but freed memory.
+bool is_teardown(const MemoryPoint& last, const MemoryPoint& earlier) {
+  constexpr Number kLiveShare = 0.002;
+  constexpr Number kRssGrowth = 1.03;
+  constexpr Number kRssGrowthBytes = 1 << 20;
+  return last.live_bytes && *last.live_bytes < kLiveShare * earlier.live_bytes.value_or(0) &&
+         last.rss_bytes <= kRssGrowth * earlier.rss_bytes + kRssGrowthBytes;
+}
+
+// The one with the highest RSS, and of equals the later. Null if RSS was never read.
+const MemoryPoint* breakdown_sample(const Process& process) {
+  const MemoryPoint* highest = nullptr;
+  for (const TimelinePoint& point : process.timeline) {
+    if (!point.memory || (highest != nullptr && point.memory->rss_bytes < highest->rss_bytes)) continue;
+    const bool is_exit = &point == &process.timeline.back() && process.end.kind == EndKind::exited;
+    if (highest == nullptr || !is_exit || !is_teardown(*point.memory, *highest)) highest = &*point.memory;
+  }
+  return highest;
+}
+
 }  // namespace
 
 void describe_timeline(const Evidence& evidence, Process& process) {
   process.timeline.reserve(evidence.image.samples.size() + 1);
   add_samples(evidence, process);
-  MemoryPoint highest;
-  for (const TimelinePoint& point : process.timeline) {
-    if (point.memory && point.memory->rss_bytes >= highest.rss_bytes) highest = *point.memory;
-  }
-  if (highest.rss_bytes > 0) set_breakdown(highest, process.figures);
+  if (const MemoryPoint* sample = breakdown_sample(process)) set_breakdown(*sample, process.figures);
   add_end(evidence.lifetime, process);
   show_peak(process);
   settle_timeline(process, process.start_seconds);

@@ -124,9 +124,10 @@ std::string call_lines(const Figures& figures) {
   const auto add_line = [&](const char* name, Figure calls, Figure cpu, Figure wall, Figure average,
                             Figure longest) {
     if (!(figures[calls] > 0)) return;
-    text += fmt::format("  {} {:>13} calls {:>10} {:>8} {:>10} {:>10}\n", name, with_commas(figures[calls]),
-                        seconds_text(figures[cpu]), seconds_text(figures[wall]),
-                        duration_text(figures[average]), duration_text(figures[longest]));
+    text += fmt::format("  {} {:>13} {:5} {:>10} {:>8} {:>10} {:>10}\n", name, with_commas(figures[calls]),
+                        figures[calls] == 1 ? "call" : "calls", seconds_text(figures[cpu]),
+                        seconds_text(figures[wall]), duration_text(figures[average]),
+                        duration_text(figures[longest]));
   };
   add_line("Small", small_call_count, small_cpu_seconds, small_wall_seconds, small_average_pause_seconds,
            small_max_pause_seconds);

@@ -277,7 +277,8 @@ static void retaining(void) {
 // Frees nearly everything as it ends, while the last block keeps the heap from shrinking.
 static void tidy(void) {
   fill_small_blocks();
-
+  // Long enough for a sample to fall due at the top.
+  sleep_ms(400);
   for (int i = 0; i < 39999; i++) free(small_blocks[i]);
 }
 
