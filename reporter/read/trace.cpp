@@ -181,7 +181,8 @@ void read_extents(Bytes bytes, Trace& trace) {
     const auto extent = snapshot<format::ExtentHeader>(&bytes[offset]);
     const size_t left = bytes.size() - offset;
     if (extent.magic != format::kExtentMagic || extent.size_bytes == 0 || extent.size_bytes > kLargestValue ||
-        extent.size_bytes % format::kBlockBytes != 0 || (extent.size_bytes > left && !trace.truncated && !trace.in_use)) {
+        extent.size_bytes % format::kBlockBytes != 0 ||
+        (extent.size_bytes > left && !trace.truncated && !trace.in_use)) {
       if (at_boundary && extent.magic != 0) trace.damaged_count++;
       at_boundary = false;
       offset += format::kBlockBytes;
@@ -233,7 +234,7 @@ Trace parse_trace(Bytes bytes, const std::string& path, bool in_use) {
   Trace trace;
   trace.header = snapshot<format::FileHeader>(bytes.data());
   trace.in_use = in_use;
-trace.truncated = !in_use && trace.header.used_bytes > bytes.size();
+  trace.truncated = !in_use && trace.header.used_bytes > bytes.size();
   read_launched(trace);
   // To the end of the file, since used_bytes may be damaged or already out of date.
   read_extents(bytes, trace);

@@ -52,14 +52,15 @@ struct Trace {
   std::vector<RecordedChild> launched;  // one, if `statreport run` made the trace
   std::vector<Image> images;
   bool in_use = false;  // programs were recording into it, so records may be missing for a moment
-bool truncated = false;
+  bool truncated = false;
   size_t damaged_count = 0;  // records and extents that were left out
 };
 
 // Throws Error unless the bytes start with a whole header that this version can read.
 void require_trace_header(std::span<const std::byte> bytes, const std::string& path);
 
-// The bytes must be aligned to 16. While they are `in_use`, programs write to them and the file may outgrow them.
+// The bytes must be aligned to 16. While they are `in_use`, programs write to them and the file may outgrow
+// them.
 Trace parse_trace(std::span<const std::byte> bytes, const std::string& path, bool in_use = false);
 
 // A fixed-size field, which need not end in NUL.

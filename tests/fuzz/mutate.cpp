@@ -1,5 +1,6 @@
 // Usage: mutate LAST_INPUT TRACE...
-// Feeds the fuzz target a fixed series of damaged copies of each trace. After a fault, LAST_INPUT holds its cause.
+// Feeds the fuzz target a fixed series of damaged copies of each trace. After a fault, LAST_INPUT holds its
+// cause.
 #include <cstdio>
 #include <cstring>
 #include <random>
@@ -20,11 +21,19 @@ std::string mutant_of(const std::string& trace, std::mt19937_64& random) {
   for (size_t i = 1; i + 1 < words.size(); i++) {
     if (words[i] != 0) used.push_back(i);
   }
-  const auto pick = [&]() -> uint64_t& { return words[used[random() % used.size()] + (random() % 8 == 0 ? 1 : 0)]; };
+  const auto pick = [&]() -> uint64_t& {
+    return words[used[random() % used.size()] + (random() % 8 == 0 ? 1 : 0)];
+  };
   for (uint64_t changes = uint64_t{1} << (random() % 7); changes > 0; changes--) {
     uint64_t& word = pick();
-    const uint64_t choices[] = {0, UINT64_MAX, uint64_t{1} << 60, random(), random() >> (random() % 64), pick(),
-                                word ^ (uint64_t{1} << (random() % 64)), word + random() % 64 - 32};
+    const uint64_t choices[] = {0,
+                                UINT64_MAX,
+                                uint64_t{1} << 60,
+                                random(),
+                                random() >> (random() % 64),
+                                pick(),
+                                word ^ (uint64_t{1} << (random() % 64)),
+                                word + random() % 64 - 32};
     word = choices[random() % std::size(choices)];
   }
   const size_t size = words.size() * sizeof(uint64_t);
