@@ -34,6 +34,7 @@ inline constexpr ExtendedCall kCalls[] = {
     {"__posix_memalign", allocate_into, 2},
     {"__libc_realloc", resize, 1, -1, 0},
     {"reallocf", resize_or_free, 1, -1, 0},
+    {"strdup", copy_string}, {"strndup", copy_string}, {"realpath", copy_string, -1, -1, 1},
     // jemalloc
     {"mallocx", allocate, 0},
     {"rallocx", resize, 1, -1, 0},

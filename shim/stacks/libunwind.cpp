@@ -41,7 +41,9 @@ Result replaced(Arguments... arguments) {
 // threads, and lets us drop it: unw_flush_cache does not.
 alignas(16) char thread_locals[256];
 bool has_our_thread_locals;
+bool has_cached;
 std::span<char> frame_cache;
+int lost_cache_count;
 
 void* find_thread_local(const uint64_t* module_and_offset) {
   has_our_thread_locals = true;
@@ -161,9 +163,14 @@ void give_up() {
 }
 
 bool is_ready(uint64_t code_epoch) {
-  if (trace_stack == nullptr || code_epoch % 2 != 0) return false;
-  if (code_epoch != cached_epoch && !frame_cache.empty()) {
-    if (!has_our_thread_locals) return false;
+  // Some versions make system calls of their own, which a filter may forbid.
+  if (trace_stack == nullptr || code_epoch % 2 != 0 || seccomp::confined) return false;
+  if (code_epoch != cached_epoch && has_cached) {
+    // From version 1.8 it maps the cache behind our back, and each one dropped is lost.
+    constexpr int kMostLostCaches = 32;
+    if (!has_our_thread_locals || (frame_cache.empty() && lost_cache_count == kMostLostCaches)) return false;
+    lost_cache_count += frame_cache.empty() ? 1 : 0;
+    has_cached = false;
     unmap_table(frame_cache.data(), frame_cache.size());
     frame_cache = {};
     std::memset(thread_locals, 0, sizeof thread_locals);
@@ -176,7 +183,7 @@ bool is_ready(uint64_t code_epoch) {
 }
 
 size_t backtrace(std::span<void*> addresses) {
-  ours = true;
+  ours = has_cached = true;
   const int depth = trace_stack(addresses.data(), static_cast<int>(addresses.size()));
   ours = false;
   return static_cast<size_t>(std::max(depth, 0));
