@@ -29,6 +29,7 @@ struct State {
   Budget<300, 2 * kMillisecond> budget;
   uint64_t interval_ns = 0, due_ns = 0, look_due_ns = 0, thorough_due_ns = 0;
   uint64_t sampled_live_bytes = 0;  // the highest
+  int64_t turned_peak_bytes = 0;
   // At the last sample.
   uint64_t page_faults = 0, kernel_peak_bytes = 0;
   size_t used_count = 0, record_count = 0;
@@ -205,8 +206,15 @@ void sample_if_grown(Work& work) {
 void sample_if_higher(Work& work, size_t releasing_bytes) {
   const uint64_t highest_bytes = std::max(load(highest_rss_bytes), kBareProcessBytes);
   const uint64_t step_bytes = std::max(highest_bytes / 32, kLeastGrowthBytes);
+  // The heap has turned down from a new peak, so this may be the last chance to see it.
+  const format::HeapLedger& heap = trace::process->heap;
+  const int64_t peak_bytes = load(heap.peak_bytes);
+  const bool has_turned = peak_bytes > load(state.turned_peak_bytes) + peak_bytes / 32 &&
+                          load(heap.live_bytes) < peak_bytes - peak_bytes / 64;
+  if (has_turned) store(state.turned_peak_bytes, peak_bytes);
   const bool has_credit = state.budget.credit_ns(work.start_ns) > 0;
-  if (work.start_ns < load(state.look_due_ns) && releasing_bytes < (has_credit ? 1 : 8) * step_bytes) {
+  if (!has_turned && work.start_ns < load(state.look_due_ns) &&
+      releasing_bytes < (has_credit ? 1 : 8) * step_bytes) {
     return sample_if_due(work);
   }
   const KernelView kernel = ask_kernel();
@@ -220,7 +228,7 @@ void sample_if_higher(Work& work, size_t releasing_bytes) {
   const uint64_t risen_bytes = kernel.peak_bytes - std::min(kernel.peak_bytes, highest_bytes);
   // Each real rise is a fixed share, so there are few of them, and they need no budget.
   const bool has_risen = !is_hidden && kernel.peak_bytes > load(state.kernel_peak_bytes) &&
-                         risen_bytes >= (has_credit ? 1 : 3) * step_bytes;
+                         risen_bytes >= (has_credit || has_turned ? 1 : 3) * step_bytes;
   if (has_risen || (has_credit && faulted_bytes >= step_bytes)) return take_sample(work);
   sample_if_due(work);
 }
