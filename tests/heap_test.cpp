@@ -47,9 +47,11 @@ void check_against_ledger(const Arguments& command, const std::string& scenario,
     CHECK(added["max_live_bytes"] >= number(ledger, "max_live_bytes"));
   CHECK(added["small.call_count"] + added["large.call_count"] == number(ledger, "call_count"));
   CHECK(number(added.report, "run.heap.max_live_error_bytes") == 0);
+  CHECK_FALSE(has_note(added.report["run"], "heap_not_observed"));
+  // Slop has no true value if the allocator contradicts itself.
+  if (ledger["unsteady_count"] > 0) return;
   CHECK(number(added.report, "run.heap.max_slop_bytes") >= number(ledger, "slop_at_peak_bytes"));
   CHECK(added["max_slop_bytes"] <= number(ledger, "highest_slop_bytes"));
-  CHECK_FALSE(has_note(added.report["run"], "heap_not_observed"));
 }
 
 void check_true_or_noted(const Json& report, double least_bytes) {

@@ -11,7 +11,7 @@ namespace {
 constexpr uint32_t kBurstCalls = 8;
 constexpr uint32_t kMostCallsPerBeat = 4096;
 // A burst costs some thirty readings of a clock, so the interval follows what one costs here.
-constexpr uint64_t kClockReadsPerInterval = 16'000;
+constexpr uint64_t kClockReadsPerInterval = 24'000;
 // A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
 constexpr int64_t kSmallOutlierTicks = 1 << 15, kLargeOutlierTicks = 1 << 19;
 constexpr int64_t kMostEmptyTicks = 1 << 10;

@@ -20,9 +20,9 @@ constexpr uint64_t kSamplesPerPeak = 64;
 // With `auto`, small blocks count as this much larger, so that sites with many tiny calls show too.
 constexpr uint64_t kCallBytes = 32;
 
-constinit Budget<200, 2 * kMillisecond> stack_budget;
+constinit Budget<300, 2 * kMillisecond> stack_budget;
 // The most that stacks may cost while the heap grows to new peaks.
-constinit Budget<100, 2 * kMillisecond> growth_budget;
+constinit Budget<150, 2 * kMillisecond> growth_budget;
 uint64_t gap_bytes;
 uint64_t gap_epoch;  // rises when the gap narrows so much that countdowns should be drawn again
 uint64_t narrowed_ns;

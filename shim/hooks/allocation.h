@@ -99,10 +99,10 @@ template <class Real>
 template <class Real>
 [[gnu::always_inline]] inline void release_sized(void* address, Real real) {
   format::HeapCounters* counters = local.counters;
-  if (int64_t bytes = 0; retire_sized(address, bytes)) [[likely]]
-    return release_retired(*counters, address, real);
   // Common, and it does nothing in the allocators that we know.
   if (address == nullptr && allocator.kind != AllocatorKind::unknown) return;
+  if (int64_t bytes = 0; retire_sized(address, bytes)) [[likely]]
+    return release_retired(*counters, address, real);
   release_beyond_window(address, real);
 }
 

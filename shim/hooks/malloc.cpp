@@ -50,8 +50,14 @@ void* hook_calloc(size_t count, size_t each_bytes) {
 }
 
 void* hook_realloc(void* address, size_t bytes) {
-  // Some interpreters allocate everything this way.
-  if (address == nullptr && allocator.kind != AllocatorKind::unknown) return hook_malloc(bytes);
+  // Some interpreters allocate everything this way, and malloc is the shorter road.
+  if (address == nullptr) {
+    const auto by_malloc = [=] { return LIBSTAT_KNOWN_NEXT(malloc)(bytes); };
+    if (bytes < gates.chunk_bytes) [[likely]]
+      return count_chunk(by_malloc(), bytes);
+    if (bytes < gates.sized_bytes) return count_sized(by_malloc(), bytes);
+    return reallocate_generally(nullptr, bytes);
+  }
   if (bytes < gates.chunk_bytes) return reallocate_compact<true>(address, bytes);
   return bytes < gates.sized_bytes ? reallocate_compact<false>(address, bytes)
                                    : reallocate_generally(address, bytes);

@@ -21,7 +21,7 @@ FlatMap<uint32_t> stack_ids;  // by a hash of all the run-time addresses
 FlatMap<uint32_t> frame_ids;  // by caller and location
 uint32_t frame_count;
 // For mappings and waits. Heap samples have their own, which they would otherwise use up.
-constinit Budget<400, kMillisecond / 2> event_budget;
+constinit Budget<500, kMillisecond / 2> event_budget;
 uint64_t unloads_begun, unloads_ended;
 
 uint64_t code_epoch() {

@@ -26,7 +26,7 @@ constexpr uint64_t kBareProcessBytes = 3 << 20;
 
 struct State {
   Lock lock;
-  Budget<300, 2 * kMillisecond> budget;
+  Budget<400, 2 * kMillisecond> budget;
   uint64_t interval_ns = 0, due_ns = 0, look_due_ns = 0, thorough_due_ns = 0;
   uint64_t sampled_live_bytes = 0;  // the highest
   int64_t turned_peak_bytes = 0;
@@ -168,7 +168,7 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
   if (SampleRecord* record = next_record(); record != nullptr) rewrite(*record, sample);
   state.budget.spend(start_ns, cost_ns);
   // Regular samples leave half the budget to those that catch a top.
-  store(state.due_ns, start_ns + std::max(state.interval_ns, 600 * cost_ns));
+  store(state.due_ns, start_ns + std::max(state.interval_ns, 800 * cost_ns));
 }
 
 }  // namespace

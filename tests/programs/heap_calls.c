@@ -53,7 +53,7 @@ static const struct {
 
 static void release(struct block* block) {
   free(freeing(*block));
-  *block = (struct block){NULL, 0};
+  *block = (struct block){NULL, 0, 0};
 }
 
 static void resize(struct block* block, size_t size) {

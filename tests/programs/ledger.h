@@ -9,10 +9,12 @@
 struct block {
   void* address;
   size_t size;
+  size_t usable;  // when it was allocated
 };
 
 static struct {
   size_t allocated, allocations, frees, copied, calls;
+  size_t unsteady;  // blocks whose usable size changed while they were live, as some of mimalloc 3's do
   size_t live, peak, slop, slop_at_peak, highest_slop;
 } ledger;
 
@@ -36,7 +38,7 @@ static inline void ledger_remove(size_t size, size_t usable) {
 
 // Enters the result of an allocation, which may have failed.
 static inline struct block allocated(void* address, size_t size) {
-  const struct block result = {address, address ? size : 0};
+  const struct block result = {address, address ? size : 0, malloc_usable_size(address)};
   if (address) {
     ledger.calls++;
     ledger_add(address, size);
@@ -48,6 +50,7 @@ static inline struct block allocated(void* address, size_t size) {
 static inline void* freeing(struct block block) {
   if (block.address) {
     ledger.calls++;
+    ledger.unsteady += block.usable != malloc_usable_size(block.address);
     ledger_remove(block.size, malloc_usable_size(block.address));
   }
   return block.address;
@@ -61,6 +64,7 @@ static inline void ledger_resize(struct block* block, size_t old_usable, void* a
   if (address && address != block->address) ledger.copied += size < block->size ? size : block->size;
   block->address = address;
   block->size = size;
+  block->usable = malloc_usable_size(address);
 }
 
 // Makes `call`, which resizes `block` to `size` as realloc does, and enters it.
@@ -73,7 +77,7 @@ static inline void ledger_resize(struct block* block, size_t old_usable, void* a
 static inline void print_ledger(void) {
   say("{\"allocated_bytes\": %zu, \"allocation_count\": %zu, \"free_count\": %zu, \"copied_bytes\": %zu, "
       "\"call_count\": %zu, \"end_live_bytes\": %zu, \"max_live_bytes\": %zu, \"slop_at_peak_bytes\": %zu, "
-      "\"highest_slop_bytes\": %zu}\n",
+      "\"highest_slop_bytes\": %zu, \"unsteady_count\": %zu}\n",
       ledger.allocated, ledger.allocations, ledger.frees, ledger.copied, ledger.calls, ledger.live,
-      ledger.peak, ledger.slop_at_peak, ledger.highest_slop);
+      ledger.peak, ledger.slop_at_peak, ledger.highest_slop, ledger.unsteady);
 }
