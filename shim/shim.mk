@@ -10,7 +10,8 @@ SHIM_FLAGS := -O2 -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -f
 # Saves GCC a move on the hot path. Clang has no such pass.
 $(BUILD)/shim/hooks/malloc.o: SHIM_FLAGS += $(if $(findstring clang,$(shell $(CXX) --version)),,-frename-registers)
 # No libstdc++, whose start-up would show in a C program's figures. GCC's unwinder is a private copy.
-SHIM_LDFLAGS := -shared -nodefaultlibs -Wl,-soname,libstat.so,-z,now,-z,defs,-z,nodelete,-Bsymbolic \
+# Fewer segments and sorted variables (see LIBSTAT_BUFFER) make each process start sooner.
+SHIM_LDFLAGS := -shared -nodefaultlibs -Wl,-soname,libstat.so,-z,now,-z,defs,-z,nodelete,-z,noseparate-code,-Bsymbolic \
 	-Wl,--sort-section=alignment,--gc-sections,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE $(SHIM_VERSION_SCRIPT:%=-Wl,--version-script=%)
 
 $(BUILD)/shim/%.o: shim/%.cpp

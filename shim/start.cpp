@@ -47,6 +47,15 @@ void settle_state(bool recording) {
   store(state, recording ? State::recording : State::off);
 }
 
+void prepare_fork() {
+  // Once here, and not in every child, which would have to fault the symbol tables in again.
+  for (const Symbol symbol :
+       {Symbol::execve, Symbol::execvpe, Symbol::_exit, Symbol::exit, Symbol::close, Symbol::dup2})
+    next_address(symbol);
+  for (const Symbol symbol : {Symbol::execv, Symbol::execvp, Symbol::execl}) is_next_libc(symbol);
+  image::prepare_fork();
+}
+
 // What cannot be done from inside malloc, or before libc is ready.
 [[gnu::constructor]] void finish_starting() {
   Thread* thread = current_thread();
@@ -54,7 +63,7 @@ void settle_state(bool recording) {
   const int saved_errno = errno;
   const Work work(*thread);
   environment::export_run();
-  pthread_atfork(image::prepare_fork, image::finish_fork, start_fork_child);
+  pthread_atfork(prepare_fork, image::finish_fork, start_fork_child);
   // Registered before the program's handlers and the loader's, so it runs after them all.
   on_exit([](int status, void* /*unused*/) { image::finish(status); }, nullptr);
   const format::StackMode mode = trace::process->stack_mode;

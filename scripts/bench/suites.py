@@ -85,7 +85,7 @@ def stacks(bench: Bench, select: Select) -> Rows:
 def startup(bench: Bench, select: Select) -> Rows:
     """The cost of each short process, thread or mapping, in time and in trace."""
     yield ["", "native", "libstat adds", "trace"]
-    counts = {"spawn": 500, "fork": 1000, "threads": 10_000, "mmap": 50_000}
+    counts = {"spawn": 500, "fork": 1000, "fork+exec": 500, "threads": 10_000, "mmap": 50_000}
     for case in select(cases.loop(bench, kind, kind, count, 65536, 65536) for kind, count in counts.items()):
         each_us = {
             peer: seconds * 1e6 / counts[case.name] for peer, seconds in bench.race(case, ["libstat"]).items()

@@ -11,7 +11,10 @@ namespace {
 
 using format::SizeCounters;
 
-constexpr uint64_t kFirstGapBytes = 32 << 10;
+// A first stack costs as much as the rest of the start-up, so a process that is small and brief is spared it.
+constexpr uint64_t kFirstGapBytes = 1 << 20;
+constexpr uint64_t kDenseGapBytes = 32 << 10;
+constexpr int64_t kLeastDensePeakBytes = 192 << 10;
 constexpr uint64_t kLeastGapBytes = 2 << 10;
 constexpr uint64_t kMostGapBytes = uint64_t{1} << 36;
 constexpr uint32_t kMostWeight = 1U << 30;
@@ -102,7 +105,9 @@ void narrow_if_affordable(uint64_t now_ns) {
       stack_budget.credit_ns(now_ns) < int64_t{20 * kMicrosecond})
     return;
   // After a pause, the program may be doing something else altogether.
-  const uint64_t shift = std::min<uint64_t>((now_ns - load(narrowed_ns)) / (16 * kMillisecond), 8);
+  uint64_t shift = std::min<uint64_t>((now_ns - load(narrowed_ns)) / (16 * kMillisecond), 8);
+  // It has lived a while, and the gap is as it began.
+  if (load(gap_bytes) == kFirstGapBytes) shift = std::bit_width(kFirstGapBytes / kDenseGapBytes) - 1;
   store(narrowed_ns, now_ns);
   store(gap_bytes, std::max(kLeastGapBytes, (load(gap_bytes) - load(gap_bytes) / 8) >> shift));
 }
@@ -111,8 +116,8 @@ void narrow_if_affordable(uint64_t now_ns) {
 
 void start(uint64_t now_ns) {
   gap_bytes = is_steered() ? kFirstGapBytes : trace::process->stack_gap_bytes;
-  narrowed_ns = now_ns;
-  densely_sampled_peak_bytes = 0;
+  narrowed_ns = now_ns + kMillisecond;
+  densely_sampled_peak_bytes = static_cast<int64_t>(trace::process->inherited_bytes) + kLeastDensePeakBytes;
   stack_budget.start(now_ns, 100 * kMicrosecond);
   growth_budget.start(now_ns, kMillisecond);
 }
@@ -196,7 +201,7 @@ void heap_has_grown(Thread& thread, uint64_t now_ns) {
         counters.balance.value() - std::exchange(thread.step_balance_bytes, counters.balance.value());
     const uint64_t churn =
         std::clamp<uint64_t>(step_bytes / std::max<int64_t>(growth_bytes, 1) / 2, 1, 1 << 16);
-    const uint64_t dense_bytes = std::max<uint64_t>(kFirstGapBytes, peak_bytes / kSamplesPerPeak) * churn;
+    const uint64_t dense_bytes = std::max<uint64_t>(kDenseGapBytes, peak_bytes / kSamplesPerPeak) * churn;
     store(unsteered_samples, kSamplesPerPeak / 16);
     if (load(gap_bytes) > 2 * dense_bytes) fetch_add(gap_epoch, 1);
     store(gap_bytes, std::min(load(gap_bytes), dense_bytes));

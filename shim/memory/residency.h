@@ -15,7 +15,7 @@ struct HeapExtent {
 inline HeapExtent heap_extent;
 
 // Scratch space for whoever is taking a sample.
-LIBSTAT_BUFFER inline constinit char text_buffer[4096]{};
+alignas(4096) inline constinit char text_buffer[4096]{};
 
 inline format::Residency unknown_residency(uint64_t now_ns) {
   using format::kUnknown;

@@ -13,7 +13,8 @@ namespace libstat {
 #define LIBSTAT_BUFFER alignas(128)
 
 inline size_t page_bytes() {
-  return getauxval(AT_PAGESZ);
+  static size_t known = 0;
+  return known != 0 ? known : known = getauxval(AT_PAGESZ);
 }
 
 constexpr uint64_t round_up(uint64_t value, uint64_t multiple) {

@@ -38,7 +38,7 @@ constexpr Use kUses[] = {
     {SYS_getppid}, {SYS_getrusage}, {SYS_gettid}, {SYS_lseek}, {SYS_mincore}, {SYS_mprotect}, {SYS_mremap},
     {SYS_munmap}, {SYS_nanosleep}, {SYS_newfstatat}, {SYS_pread64}, {SYS_prlimit64}, {SYS_read},
     {SYS_readlinkat}, {SYS_rt_sigpending}, {SYS_rt_sigprocmask}, {SYS_rt_sigtimedwait}, {SYS_sched_getaffinity},
-    {SYS_tgkill}, {SYS_write, {kSomeDescriptor}}, {SYS_prctl, {PR_GET_NAME}},
+    {SYS_tgkill}, {SYS_writev, {kSomeDescriptor}}, {SYS_prctl, {PR_GET_NAME}},
     {SYS_openat, {AT_FDCWD, 0, format::kTraceOpenFlags}}, {SYS_fcntl, {kSomeDescriptor, F_OFD_SETLK}},
     {SYS_mmap, {0, 0, PROT_READ | PROT_WRITE, MAP_SHARED, kSomeDescriptor}},
     {SYS_madvise, {0, 0, MADV_WIPEONFORK}}, {SYS_madvise, {0, 0, MADV_NOHUGEPAGE}},

@@ -1,7 +1,5 @@
 #include "shim/process/image.h"
 
-#include <sched.h>
-
 #include <optional>
 #include <utility>
 
@@ -80,15 +78,17 @@ bool begin_record(size_t extent_bytes) {
   process.pid = pid;
   process.parent_pid = static_cast<int32_t>(Kernel::call(SYS_getppid));
   process.max_rss_bytes = process.max_small_pause_ns = process.max_large_pause_ns = kUnknown;
-  cpu_set_t cpus{};
-  if (Kernel::call(SYS_sched_getaffinity, 0, sizeof cpus, &cpus) > 0) process.cpu_count = CPU_COUNT(&cpus);
+  uint64_t cpus[16] = {};
+  Kernel::call(SYS_sched_getaffinity, 0, sizeof cpus, cpus);
+  for (const uint64_t some : cpus) process.cpu_count += std::popcount(some);
   return true;
 }
 
 // The unit of a process's start time in /proc.
 uint64_t boot_ticks() {
-  return clocks.precise == CLOCK_MONOTONIC ? read_clock(CLOCK_BOOTTIME) / (kSecond / getauxval(AT_CLKTCK))
-                                           : kUnknown;
+  static uint64_t tick_ns = 0;
+  if (tick_ns == 0) tick_ns = kSecond / getauxval(AT_CLKTCK);
+  return clocks.precise == CLOCK_MONOTONIC ? read_clock(CLOCK_BOOTTIME) / tick_ns : kUnknown;
 }
 
 void read_own_stat(ProcessRecord& process) {

@@ -1,7 +1,9 @@
 #include "shim/trace/file.h"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
 
+#include <algorithm>
 #include <csignal>
 #include <utility>
 
@@ -61,10 +63,14 @@ void* map_without_descriptor(uint64_t offset, size_t bytes) {
 }
 
 void append_zeros(long fd, uint64_t bytes) {
-  LIBSTAT_BUFFER static char zeros[64 << 10];
-  for (long written = 0; bytes > 0; bytes -= static_cast<uint64_t>(written)) {
-    written = Kernel::call(SYS_write, fd, zeros, std::min(bytes, sizeof zeros));
-    if (written <= 0) return;
+  // One block over and over: a longer buffer would cost a page fault for each page of it.
+  alignas(format::kBlockBytes) static char zeros[format::kBlockBytes];
+  iovec blocks[16];
+  std::ranges::fill(blocks, iovec{zeros, sizeof zeros});
+  for (uint64_t left = round_up(bytes, sizeof zeros) / sizeof zeros; left > 0;) {
+    const uint64_t count = std::min<uint64_t>(left, std::size(blocks));
+    if (Kernel::call(SYS_writev, fd, blocks, count) != static_cast<long>(count * sizeof zeros)) return;
+    left -= count;
   }
 }
 

@@ -95,6 +95,13 @@ void forks() {
   }
 }
 
+void forks_and_execs() {
+  for (long i = 0; i < steps; i++) {
+    if (fork() == 0) _exit(execl("/bin/true", "true", nullptr));
+    wait(nullptr);
+  }
+}
+
 void spawns() {
   char path[] = "/bin/true";
   char* const arguments[] = {path, nullptr};
@@ -132,6 +139,7 @@ const std::map<std::string, void (*)()> kKinds = {
     {"mmap", map_and_unmap},
     {"threads", short_threads},
     {"fork", forks},
+    {"fork+exec", forks_and_execs},
     {"spawn", spawns}};
 
 }  // namespace
