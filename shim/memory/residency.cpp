@@ -50,6 +50,19 @@ void refresh_static_data(uint64_t start_ns) {
   static_data_due_ns = end_ns + 1000 * (end_ns - start_ns);
 }
 
+// `rest_bytes` is the anonymous memory that no mapping or block accounts for.
+void explain_static_data(uint64_t rest_bytes, uint64_t rss_bytes) {
+  static uint64_t explained_rest_bytes = 0;
+  const uint64_t start_ns = now_ns();
+  if (rest_bytes < static_data_bytes + std::max<uint64_t>(rss_bytes / 32, 512 << 10)) return;
+  // Ahead of time only if it has grown by a fixed share, which cannot happen often.
+  if (start_ns < static_data_due_ns &&
+      rest_bytes < explained_rest_bytes + std::min(explained_rest_bytes, rss_bytes / 16))
+    return;
+  explained_rest_bytes = rest_bytes;
+  refresh_static_data(start_ns);
+}
+
 uint64_t scaled(uint64_t value, uint64_t numerator, uint64_t denominator) {
   return denominator == 0 ? value
                           : static_cast<uint64_t>(static_cast<__uint128_t>(value) * numerator / denominator);
@@ -152,11 +165,7 @@ format::Residency measure_residency(uint64_t now_ns, const format::Tally& alloca
 
   const uint64_t own_bytes = load(table_bytes) + side_table::resident_bytes();
   const uint64_t explained_bytes = mapped->private_bytes + mapped->allocator_bytes + own_bytes;
-  if (anonymous_bytes >
-          explained_bytes + static_data_bytes + std::max<uint64_t>(parts.rss_bytes / 32, 512 << 10) &&
-      now_ns >= static_data_due_ns) {
-    refresh_static_data(libstat::now_ns());
-  }
+  explain_static_data(anonymous_bytes - std::min(anonymous_bytes, explained_bytes), parts.rss_bytes);
   // mincore also counts shared pages that only another process has touched.
   const uint64_t mapped_shared_bytes =
       std::min({mapped->shared_bytes, shared_bytes, parts.rss_bytes - anonymous_bytes});
