@@ -62,9 +62,11 @@ Estimates final_estimates(const Evidence& evidence, const Figures& figures) {
 // The reading, held within what a later one says.
 ClockMark mark_before(const ClockMark& later, const format::Usage& usage, const Evidence& evidence) {
   const Lifetime& lifetime = evidence.lifetime;
-  ClockMark mark{std::min<Number>(evidence.within_life(usage.time_ns) - lifetime.start_ns, later.wall),
-                 std::min(excess(if_known(usage.cpu_ns), lifetime.at_start.cpu_ns).value_or(0), later.cpu),
-                 estimates_of(usage)};
+  const Number wall = std::min<Number>(evidence.within_life(usage.time_ns) - lifetime.start_ns, later.wall);
+  // A sandbox may have forbidden the reading. No more CPU time has passed since than elapsed time, then.
+  const Number cpu =
+      excess(if_known(usage.cpu_ns), lifetime.at_start.cpu_ns).value_or(later.cpu - (later.wall - wall));
+  ClockMark mark{wall, std::clamp<Number>(cpu, 0, later.cpu), estimates_of(usage)};
   for (size_t i = 0; i < kEstimatedCount; i++) {
     mark.estimates[i] = std::min(mark.estimates[i].value_or(0), later.estimates[i].value_or(0));
   }

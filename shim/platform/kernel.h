@@ -4,6 +4,7 @@
 
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <ctime>
@@ -43,6 +44,7 @@ struct Clocks {
   int (*read)(clockid_t, timespec*) = nullptr;  // libc's own, whatever else is preloaded
   // The coarse clock needs neither a system call nor the cycle counter, which a sandbox may forbid.
   clockid_t precise = CLOCK_MONOTONIC;
+  uint64_t floor_ns = 0;  // the coarse clock lags, and time must not run backwards
   bool has_ticks = true;
   uint64_t read_cost_ns = 0;
 };
@@ -54,7 +56,14 @@ inline uint64_t read_clock(clockid_t clock) {
   return nanoseconds(now);
 }
 inline uint64_t now_ns() {
-  return read_clock(clocks.precise);
+  return std::max(read_clock(clocks.precise), clocks.floor_ns);
+}
+inline bool is_clock_precise() {
+  return clocks.precise == CLOCK_MONOTONIC;
+}
+inline void use_coarse_clock() {
+  clocks.floor_ns = now_ns();
+  clocks.precise = CLOCK_MONOTONIC_COARSE;
 }
 inline uint64_t coarse_now_ns() {
   return read_clock(CLOCK_MONOTONIC_COARSE);

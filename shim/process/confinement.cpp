@@ -28,7 +28,7 @@ unsigned before_seccomp(const sock_fprog* filter) {
   prepare(true);
   const unsigned handle = seccomp::remember(filter);
   // libc's clock falls back to the system call on some machines.
-  if (!seccomp::permits(SYS_clock_gettime, {CLOCK_MONOTONIC})) clocks.precise = CLOCK_MONOTONIC_COARSE;
+  if (!seccomp::permits(SYS_clock_gettime, {CLOCK_MONOTONIC})) use_coarse_clock();
   if (filter == nullptr) clocks.has_ticks = false;
   return handle;
 }
@@ -40,7 +40,7 @@ void after_seccomp(unsigned handle, bool installed) {
 }
 
 void before_losing_cycle_counter() {
-  clocks.precise = CLOCK_MONOTONIC_COARSE;
+  use_coarse_clock();
   clocks.has_ticks = false;
 }
 

@@ -88,7 +88,7 @@ bool begin_record(size_t extent_bytes) {
 uint64_t boot_ticks() {
   static uint64_t tick_ns = 0;
   if (tick_ns == 0) tick_ns = kSecond / getauxval(AT_CLKTCK);
-  return clocks.precise == CLOCK_MONOTONIC ? read_clock(CLOCK_BOOTTIME) / tick_ns : kUnknown;
+  return is_clock_precise() ? read_clock(CLOCK_BOOTTIME) / tick_ns : kUnknown;
 }
 
 void read_own_stat(ProcessRecord& process) {
@@ -150,7 +150,11 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   const std::string_view run = setting(format::kRunVariable);
   if (run == "off") return false;
   if (run.starts_with('!')) seccomp::inherit(first_number(run));
-  if (!seccomp::permits(SYS_clock_gettime, {})) clocks.precise = CLOCK_MONOTONIC_COARSE;
+  if (!seccomp::permits(SYS_clock_gettime, {})) {
+    clocks.precise = CLOCK_MONOTONIC_COARSE;
+    // There is nothing to measure their rate against.
+    clocks.has_ticks = false;
+  }
   measure_clocks();
   format::Usage at_load{};
   mark_moment(at_load);

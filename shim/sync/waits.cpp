@@ -118,7 +118,7 @@ void abandon_wait(Thread& thread) {
   format::ThreadRecord& record = *thread.record;
   if (record.waiting_since_ns == 0) return;
   count_wait(record, record.waiting_kind, find_lock(record.waiting_kind, record.waiting_address),
-             now_ns() - record.waiting_since_ns);
+             std::max(now_ns(), record.waiting_since_ns) - record.waiting_since_ns);
 }
 
 void reset_waits_after_fork() {

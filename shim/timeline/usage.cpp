@@ -44,10 +44,14 @@ struct Calls {
 void estimate_allocator_time(format::Usage& usage, const Calls& calls, uint64_t call_count) {
   usage.small_calls_ns = usage.large_calls_ns = kUnknown;
   if (!clocks.has_ticks) return;
-  const uint64_t elapsed_ns = now_ns() - first_ticks_ns;
-  const uint64_t elapsed_ticks = arch::ticks() - first_ticks + 1;
+  // Nanoseconds a tick, with 32 bits of fraction.
+  static uint64_t tick_length = 0;
+  if (const uint64_t ticks = arch::ticks(); is_clock_precise() && ticks > first_ticks) {
+    store(tick_length, static_cast<uint64_t>((static_cast<__uint128_t>(now_ns() - first_ticks_ns) << 32) /
+                                             (ticks - first_ticks)));
+  }
   const auto to_ns = [&](uint64_t ticks) {
-    return static_cast<uint64_t>(static_cast<__uint128_t>(ticks) * elapsed_ns / elapsed_ticks);
+    return static_cast<uint64_t>(static_cast<__uint128_t>(ticks) * load(tick_length) >> 32);
   };
   const uint64_t small_calls = call_count - std::min(calls.large, call_count);
   const uint64_t large_frees = calls.large - std::min(calls.large, calls.large_allocations);
