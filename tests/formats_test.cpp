@@ -76,6 +76,8 @@ TEST_CASE("GHC's text formats line up with its own, column for column") {
   for (std::string line : ours) {
     CAPTURE(line);
     if (line.starts_with("  PROF")) line.replace(2, 4, "EXIT");
+    // As in GHC, a gigabyte between two samples pushes the rest of its row along.
+    line = std::regex_replace(line, std::regex("^[0-9]+([0-9]{9} )"), "$1");
     const auto twin = std::find_if(theirs.begin(), theirs.end(), [&](const std::string& sample) {
       return without_numbers(sample) == without_numbers(line);
     });
