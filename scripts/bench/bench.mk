@@ -10,6 +10,6 @@ $(BUILD)/bench/%: scripts/bench/programs/%.cpp
 	$(CXX) -std=c++20 $(BENCH_FLAGS) $< -o $@
 
 bench: all $(BENCH_PROGRAMS) ## Run the benchmark, after `scripts/install-packages.sh bench` (ARGS=--help)
-	@python3 -B scripts/bench/main.py --build $(BUILD) $(ARGS)
+	@MAKEFLAGS= python3 -B scripts/bench/main.py --build $(BUILD) $(ARGS)
 
 .PHONY: bench

@@ -36,7 +36,6 @@ class CallTimer {
     if (times_ == nullptr) return call();
     const bool fenced = fenced_;
     const uint64_t before = read_ticks(fenced);
-    if (fenced) load(do_nothing_)();
     const uint64_t start = read_ticks(fenced);
     const auto result = call();
     finish(before, start, read_ticks(fenced));
@@ -50,7 +49,6 @@ class CallTimer {
   void choose_large();
   void finish(uint64_t before, uint64_t start, uint64_t end);
 
-  static inline void (*do_nothing_)() = [] {};
   Thread& thread_;
   CallTimes* times_ = nullptr;
   uint32_t weight_ = 0;
