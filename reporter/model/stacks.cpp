@@ -1,5 +1,4 @@
 #include <map>
-#include <unordered_map>
 
 #include "reporter/model/describe.h"
 #include "reporter/model/sync.h"
@@ -12,6 +11,9 @@ class StackIndex {
  public:
   StackIndex(const Image& image, Stacks& stacks) {
     for (const auto& [record, path] : image.modules) {
+      // A Location has 16 bits for it.
+      if (record.id > UINT16_MAX) continue;
+      module_of_id_.resize(std::max<size_t>(module_of_id_.size(), record.id + 1));
       module_of_id_[record.id] = static_cast<uint32_t>(stacks.modules.size());
       stacks.modules.push_back({path,
                                 {record.build_id, record.build_id + record.build_id_bytes},
@@ -20,7 +22,13 @@ class StackIndex {
     }
     std::vector<const RecordedFrames*> chains;
     chains.reserve(image.frames.size());
-    for (const RecordedFrames& chain : image.frames) chains.push_back(&chain);
+    size_t frame_count = 0;
+    for (const RecordedFrames& chain : image.frames) {
+      chains.push_back(&chain);
+      frame_count += chain.locations.size();
+    }
+    stacks.frames.reserve(frame_count);
+    runs_.reserve(chains.size());
     std::sort(chains.begin(), chains.end(),
               [](const auto* a, const auto* b) { return a->record.first_id < b->record.first_id; });
     for (const RecordedFrames* chain : chains) {
@@ -34,8 +42,8 @@ class StackIndex {
   }
 
   [[nodiscard]] Address address(const format::Location& location) const {
-    const auto module = module_of_id_.find(location.module_id);
-    return {module == module_of_id_.end() ? std::nullopt : std::optional(module->second), location.address};
+    return {location.module_id < module_of_id_.size() ? module_of_id_[location.module_id] : std::nullopt,
+            location.address};
   }
 
   [[nodiscard]] StackId stack(uint64_t frame_id) const {
@@ -53,7 +61,7 @@ class StackIndex {
     size_t count, first_index;
   };
 
-  std::unordered_map<uint32_t, uint32_t> module_of_id_;
+  std::vector<std::optional<uint32_t>> module_of_id_;
   std::vector<IdRun> runs_;
 };
 

@@ -161,6 +161,7 @@ SiteRanking rank_sources(const std::vector<SiteSource>& sources, Symbolizer& sym
   for (const auto& [process, at_peak] : sources) {
     if (process->observed && process->stacks.mode != format::StackMode::all) ranking.exact = false;
     if (process->stacks.mode == format::StackMode::off) continue;
+    if (members.empty()) members.reserve(process->stacks.sites.size());
     for (HeapSite site : process->stacks.sites) {
       if (!at_peak) site.live_at_peak_bytes = {};
       add_site(ranking.sum, site);
@@ -174,19 +175,27 @@ SiteRanking rank_sources(const std::vector<SiteSource>& sources, Symbolizer& sym
                    [&](const StackOfProcess& a, const StackOfProcess& b) { return heavier(a.site, b.site); });
 
   std::unordered_map<std::string, size_t> groups;
+  // Many stacks share a culprit, and naming one is slow.
+  std::unordered_map<const Frame*, size_t> group_of_culprit;
   uint64_t remaining = weight(ranking.sum);
   const double negligible = query.negligible_share * static_cast<double>(remaining);
   for (const StackOfProcess& member : members) {
     if (static_cast<double>(remaining) < negligible) break;
     remaining -= weight(member.site);
     const Frame* culprit = symbolizer.culprit(*member.stacks, member.site.stack);
-    const auto [group, added] =
-        groups.try_emplace(group_identity(member, culprit, query.grouping, symbolizer), ranking.sites.size());
-    if (added) {
+    const auto [known, is_new] = group_of_culprit.try_emplace(culprit);
+    size_t& group = known->second;
+    if (is_new || query.grouping == Grouping::stack) {
+      group =
+          groups
+              .try_emplace(group_identity(member, culprit, query.grouping, symbolizer), ranking.sites.size())
+              .first->second;
+    }
+    if (group == ranking.sites.size()) {
       ranking.sites.push_back({member.site, member.stacks, culprit, 1, group_name(culprit, query.grouping)});
     } else {
-      add_site(ranking.sites[group->second], member.site);
-      ranking.sites[group->second].stack_count++;
+      add_site(ranking.sites[group], member.site);
+      ranking.sites[group].stack_count++;
     }
   }
   for (Site& site : ranking.sites) allow_for_missed_samples(site, ranking.sum);

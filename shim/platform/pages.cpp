@@ -23,12 +23,8 @@ void* map_sparse(size_t bytes, uintptr_t wanted_address) {
 }
 
 void* map_table(size_t bytes) {
-  constexpr size_t kHugePageBytes = 2 << 20;
-  const int populate = bytes < kHugePageBytes ? MAP_POPULATE : 0;
   void* table = mapped_or_null(Kernel::call(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0));
-  // Lookups in a large table land anywhere, and would each miss the TLB.
-  if (table != nullptr && populate == 0) Kernel::call(SYS_madvise, table, bytes, MADV_HUGEPAGE);
+                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
   if (table != nullptr) fetch_add(table_bytes, bytes);
   return table;
 }

@@ -42,7 +42,6 @@ constexpr Use kUses[] = {
     {SYS_openat, {AT_FDCWD, 0, format::kTraceOpenFlags}}, {SYS_fcntl, {kSomeDescriptor, F_OFD_SETLK}},
     {SYS_mmap, {0, 0, PROT_READ | PROT_WRITE, MAP_SHARED, kSomeDescriptor}},
     {SYS_madvise, {0, 0, MADV_WIPEONFORK}}, {SYS_madvise, {0, 0, MADV_NOHUGEPAGE}},
-    {SYS_madvise, {0, 0, MADV_HUGEPAGE}},
 };
 // clang-format on
 

@@ -16,7 +16,7 @@ struct SampledBlock {
 };
 
 // By address.
-inline constinit FlatMap<SampledBlock, 9> sampled_blocks;
+inline constinit FlatMap<SampledBlock, 10> sampled_blocks;
 
 // Rises by one with each of the thread's allocations, from a start of its own.
 uint32_t birth_mark(const Thread& thread);
