@@ -4,6 +4,7 @@
 
 #include "shim/memory/residency.h"
 #include "shim/memory/side_table.h"
+#include "shim/stacks/dense_blocks.h"
 
 namespace libstat {
 
@@ -32,6 +33,8 @@ void identify_allocator(const LoadedObject& library, bool defines_whole_family) 
     allocator.end = address_of(found.dlfo_map_end);
   }
   side_table::joins_leaves = heap_extent.all_seen = allocator.kind != AllocatorKind::unknown;
+  dense_blocks::cell_shift =
+      allocator.kind == AllocatorKind::chunks ? chunk::kCellShift : size_class::kCellShift;
   heap_extent.touches_only_blocks = allocator.kind == AllocatorKind::chunks;
   if (allocator.kind == AllocatorKind::chunks) open_gates.chunk_bytes = format::kLargeBytes;
   if (allocator.kind == AllocatorKind::size_classes) open_gates.sized_bytes = size_class::kMaxBytes;

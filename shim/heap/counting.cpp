@@ -217,7 +217,8 @@ void before_release(Thread& thread, const void* address, RetiredBlock& block, si
   const InsideScope inside(Inside::shim);
   if (is_mapped_chunk(address)) std::apply(mappings::remove, mapping_of_chunk(address));
   if (!block.sampled) return;
-  if (const HoldingStacks holding; holding) sampled_blocks.take(address_of(address), block.sample);
+  if (const HoldingStacks holding; holding)
+    block.sample = take_sampled_block(thread, address, block.requested_bytes);
 }
 
 void restore_block(const void* address, const RetiredBlock& block) {
@@ -227,10 +228,8 @@ void restore_block(const void* address, const RetiredBlock& block) {
   Block restored = block;
   put_block(address, restored);
   if (is_mapped_chunk(address)) note_mapped_chunk(address);
-  if (const HoldingStacks holding; holding && block.sample.site != nullptr) {
-    if (SampledBlock* sample = sampled_blocks.find_or_add(address_of(address)); sample != nullptr)
-      *sample = block.sample;
-  }
+  if (const HoldingStacks holding; holding && block.sample.site != nullptr)
+    put_sampled_block(address, block.sample);
 }
 
 void count_free(Thread& thread, const RetiredBlock& block, Call call) {

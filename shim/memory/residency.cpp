@@ -9,6 +9,7 @@
 #include "shim/memory/mappings.h"
 #include "shim/memory/side_table.h"
 #include "shim/platform/proc.h"
+#include "shim/stacks/dense_blocks.h"
 #include "shim/stacks/sites.h"
 
 namespace libstat {
@@ -81,7 +82,8 @@ bool is_near(uint64_t value, uint64_t other) {
 void measure_shares() {
   const HoldingStacks holding(5 * kMillisecond);
   if (!holding) return;
-  small_share = large_share = {};
+  small_share = {dense_blocks::live_bytes, dense_blocks::live_bytes};
+  large_share = {};
   const size_t page = page_bytes();
   for (const auto& [address, block] : sampled_blocks.slots()) {
     if (address == 0) continue;

@@ -16,9 +16,7 @@ inline uint64_t hash_with(uint64_t hash, uint64_t value) {
 }
 
 // Key 0 marks an empty slot. A pointer to a value lasts until the next change.
-// `kNearBits`: keys that differ only in so many low bits are addresses that are used together, and get
-// neighbouring slots.
-template <class Value, unsigned kNearBits = 0>
+template <class Value>
 class FlatMap {
  public:
   struct Slot {
@@ -74,9 +72,7 @@ class FlatMap {
   }
 
  private:
-  [[nodiscard]] size_t home(uint64_t key) const {
-    return (hash_with(0, key >> kNearBits) + (key % (1U << kNearBits) >> 5)) & (capacity_ - 1);
-  }
+  [[nodiscard]] size_t home(uint64_t key) const { return hash_with(0, key) & (capacity_ - 1); }
 
   Slot& probe(uint64_t key) {
     size_t at = home(key);

@@ -1,5 +1,10 @@
 #include "shim/stacks/sites.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "shim/stacks/dense_blocks.h"
+
 namespace libstat {
 namespace {
 
@@ -13,6 +18,7 @@ void drop_tables(bool consistent) {
   fork_depth++;
   if (!consistent) sampled_blocks.clear(false);
   sites.clear(consistent);
+  dense_blocks::clear(consistent);
   reset_frames_after_fork(consistent);
 }
 
@@ -51,8 +57,6 @@ void add_live(format::SiteRecord& site, int64_t bytes, uint32_t weight) {
   add(site.live_bytes, bytes, weight);
 }
 
-}  // namespace
-
 uint32_t birth_mark(const Thread& thread) {
   const format::SizeCounters& sizes = thread.record->heap.sizes;
   uint64_t unsettled = 0;
@@ -61,13 +65,47 @@ uint32_t birth_mark(const Thread& thread) {
   return static_cast<uint32_t>(hash_with(0, address_of(&thread)) + thread.settled_count + unsettled);
 }
 
-const format::SiteRecord* add_sampled_block(const Thread& thread, const void* block, size_t requested_bytes,
+bool is_dense(size_t requested_bytes) {
+  return trace::process->stack_mode == format::StackMode::all && requested_bytes <= dense_blocks::kMaxBytes;
+}
+
+}  // namespace
+
+bool put_sampled_block(const void* block, const SampledBlock& sampled) {
+  if (!is_dense(sampled.requested_bytes)) {
+    SampledBlock* slot = sampled_blocks.find_or_add(address_of(block));
+    if (slot != nullptr) *slot = sampled;
+    return slot != nullptr;
+  }
+  uint32_t* cell = dense_blocks::find(address_of(block), true);
+  if (cell == nullptr) return false;
+  *cell = static_cast<uint32_t>(sampled.site->frame_id + 1);
+  dense_blocks::live_bytes += sampled.requested_bytes;
+  return true;
+}
+
+SampledBlock take_sampled_block(const Thread& thread, const void* block, size_t requested_bytes) {
+  SampledBlock sampled{};
+  if (!is_dense(requested_bytes)) {
+    sampled_blocks.take(address_of(block), sampled);
+    return sampled;
+  }
+  dense_blocks::live_bytes -= std::min<uint64_t>(requested_bytes, dense_blocks::live_bytes);
+  uint32_t* cell = dense_blocks::find(address_of(block), false);
+  format::SiteRecord** site = cell == nullptr || *cell == 0 ? nullptr : sites.find(std::exchange(*cell, 0));
+  // The cell has no room for a birth, but the thread knows its latest blocks.
+  const bool is_young = std::ranges::find(thread.latest_blocks, block) != std::end(thread.latest_blocks);
+  return {requested_bytes, fork_depth, site == nullptr ? nullptr : *site, 1,
+          birth_mark(thread) - (is_young ? 0 : UINT16_MAX)};
+}
+
+const format::SiteRecord* add_sampled_block(Thread& thread, const void* block, size_t requested_bytes,
                                             size_t slop_bytes, uint32_t weight) {
-  sampled_blocks.prefetch(address_of(block));
   format::SiteRecord* site = site_of(capture_stack());
-  SampledBlock* sampled = site == nullptr ? nullptr : sampled_blocks.find_or_add(address_of(block));
-  if (sampled == nullptr) return nullptr;
-  *sampled = {requested_bytes, fork_depth, site, weight, birth_mark(thread)};
+  if (site == nullptr ||
+      !put_sampled_block(block, {requested_bytes, fork_depth, site, weight, birth_mark(thread)}))
+    return nullptr;
+  thread.latest_blocks[thread.latest_block_count++ % std::size(thread.latest_blocks)] = block;
   site->sample_count++;
   add(site->allocation_count, 1, weight);
   add(site->live_count, 1, weight);

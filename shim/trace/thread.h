@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "shim/format/thread.h"
+#include "shim/format/stacks.h"
 #include "shim/platform/kernel.h"
 #include "shim/trace/records.h"
 
@@ -54,6 +54,10 @@ struct alignas(64) Thread {
   uint64_t step_allocated_bytes;  // when the peak last grew by a step
   int64_t step_balance_bytes;
   uintptr_t known_arena;
+
+  // stacks/sites
+  const void* latest_blocks[format::kShortLifeAllocations + 1];  // of those sampled
+  uint64_t latest_block_count;
 
   // heap/call_timer
   Burst allocation_burst, free_burst;
