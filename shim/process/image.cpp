@@ -33,7 +33,9 @@ constexpr size_t kMaxCommandBytes = 32 << 10;
 struct Inheritance {
   threads::Balance balance;
   int64_t large_bytes;
-  uint64_t boot_ticks = kUnknown;  // just before the fork
+  // Just before the fork. The child may not get a CPU until its parent has gone.
+  uint64_t time_ns = now_ns();
+  uint64_t boot_ticks = kUnknown;
 };
 // The parent counts on while its child starts, so the child cannot read these from the trace.
 constinit thread_local std::optional<Inheritance> inheritance;
@@ -180,7 +182,7 @@ bool start_forked() {
   const Inheritance inherited = std::exchange(inheritance, std::nullopt)
                                     .value_or(Inheritance{{parent.heap.live_bytes, parent.heap.slop_bytes},
                                                           parent.heap.large_live_bytes});
-  const uint64_t start_ns = now_ns();
+  const uint64_t start_ns = inherited.time_ns;
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   reset_descriptors_after_fork();
   reset_sites_after_fork();
@@ -222,7 +224,8 @@ void prepare_fork() {
   Work work(*thread);
   // The report adds the child's growth to what the parent holds at this time.
   if (!work.nested()) publish_balance(*thread, work.start_ns);
-  inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes), boot_ticks()};
+  inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes), work.start_ns,
+                 boot_ticks()};
 }
 
 void finish_fork() {
