@@ -123,6 +123,11 @@ class Bench:
             "memusage": ("libmemusage.so", {}, []),
             "heaptrack": ("", {}, ["heaptrack", "-o", "heaptrack"]),
             "jemalloc": ("", {}, []),
-            "jemalloc-prof": ("", {"MALLOC_CONF": "prof:true,prof_final:true"}, []),
+            # An absolute prefix, since some cases change their directory.
+            "jemalloc-prof": (
+                "",
+                {"MALLOC_CONF": f"prof:true,prof_final:true,prof_prefix:{self.directory}/jeprof"},
+                [],
+            ),
         }
         return setups[peer]
