@@ -185,7 +185,9 @@ TEST_CASE("after SIGKILL of redis-server, sites names the code that held the mem
   server.wait();
 
   const Json top = at(statreport_json({"sites", "--json", scratch / "trace"}), "sites.0");
-  CHECK(number(top, "live_at_peak_bytes") > 30e6);
+  // It holds 50 MB. The figure is an estimate, and twice its stated error is about four standard errors.
+  CHECK(number(top, "live_at_peak_bytes") + 2 * number(top, "error.live_at_peak_bytes") > 50e6);
+  CHECK(number(top, "live_at_peak_bytes") > 10e6);
   CHECK(contains(at(top, "stack.0.function").get<std::string>(), "sds"));
   CHECK(contains(top["stack"].dump(), "\"debugCommand\""));
 }

@@ -1,5 +1,7 @@
 #include "shim/timeline/timeline.h"
 
+#include <cstdlib>
+
 #include "shim/memory/residency.h"
 #include "shim/platform/budget.h"
 #include "shim/platform/descriptors.h"
@@ -31,7 +33,7 @@ struct State {
   uint64_t sampled_live_bytes = 0;  // the highest
   int64_t turned_peak_bytes = 0;
   // At the last sample.
-  uint64_t page_faults = 0, kernel_peak_bytes = 0;
+  uint64_t page_faults = 0, kernel_peak_bytes = 0, live_bytes = 0;
   size_t used_count = 0, record_count = 0;
 };
 constinit State state;
@@ -156,6 +158,7 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
   if (sample.residency.rss_bytes == kUnknown && is_own_peak) {
     store(trace::process->max_rss_bytes, kernel.peak_bytes);
   }
+  state.live_bytes = sample.live_bytes;
   state.page_faults = kernel.page_faults;
   state.kernel_peak_bytes = std::max(state.kernel_peak_bytes, kernel.peak_bytes);
   state.sampled_live_bytes = std::max(state.sampled_live_bytes, sample.live_bytes);
@@ -171,6 +174,12 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
   store(state.due_ns, start_ns + std::max(state.interval_ns, 800 * cost_ns));
 }
 
+bool is_far_from_last_sample() {
+  const auto sampled_bytes = static_cast<int64_t>(load(state.live_bytes));
+  return std::abs(load(trace::process->heap.live_bytes) - sampled_bytes) >
+         sampled_bytes / 8 + int64_t{kLeastGrowthBytes};
+}
+
 }  // namespace
 
 void start(uint64_t now_ns) {
@@ -178,7 +187,7 @@ void start(uint64_t now_ns) {
   state.budget.start(now_ns, 200 * kMicrosecond);
   state.interval_ns = kFirstIntervalNs;
   state.due_ns = state.thorough_due_ns = now_ns + kFirstIntervalNs;
-  state.sampled_live_bytes = trace::process->inherited_bytes;
+  state.sampled_live_bytes = state.live_bytes = trace::process->inherited_bytes;
   const KernelView kernel = ask_kernel();
   state.page_faults = kernel.page_faults;
   state.kernel_peak_bytes = kernel.peak_bytes;
@@ -238,9 +247,13 @@ void before_idling() {
   if (thread == nullptr || local.inside != Inside::program) return;
   const bool has_moved =
       thread->record->heap.balance.value() != thread->published_bytes || has_unpublished_high(*thread);
-  if (!has_moved && now_ns() < load(state.look_due_ns)) return;
+  const bool has_shifted = is_far_from_last_sample();
+  if (!has_moved && !has_shifted && now_ns() < load(state.look_due_ns)) return;
   Work work(*thread);
   if (has_moved) publish_balance(*thread, work.start_ns);
+  // Otherwise the timeline could not tell the level at which the process slept from one that it passed
+  // through.
+  if (has_shifted && state.budget.credit_ns(work.start_ns) > -int64_t{kMillisecond}) return take_sample(work);
   sample_if_higher(work, 0);
 }
 
