@@ -225,7 +225,7 @@ TEST_CASE("intervals and threads add up to the totals") {
       }
     }
   }
-  CHECK(lines_of(in_format({"-j", "-I", "50"})).size() > lines_of(in_format({"-j"})).size());
+  CHECK(lines_of(in_format({"-j", "-I", "1"})).size() > lines_of(in_format({"-j"})).size());
   CHECK(contains(statreport({"-j", "-I", "1", tree.trace}).err, "coarser"));
 }
 
