@@ -1,23 +1,9 @@
 // kind: ends in abort with its heap still live
-// build:
 // exit: 134
 // min-bytes: 2000000
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
-static char* rows[200];
+#include "tests/hazards/live_rows.h"
 
 int main(void) {
-  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-  for (int i = 0; i < 200; i++) {
-    if (!(rows[i] = malloc(10000))) return 1;
-    memset(rows[i], i, 10000);
-  }
-  puts("200 rows loaded");
-  fflush(stdout);
+  load_rows();
   abort();
 }

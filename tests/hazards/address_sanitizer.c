@@ -4,20 +4,12 @@
 // min-bytes: 2000000
 // or-note: heap_not_observed
 #define _GNU_SOURCE
-#include <pthread.h>
-
 #include "tests/programs/common.h"
 
-static void* work(void* unused) {
-  churn(1000);
-  return unused;
-}
-
 int main(void) {
-  pthread_t other;
-  REQUIRE(pthread_create(&other, NULL, work, NULL) == 0);
-  work(NULL);
-  REQUIRE(pthread_join(other, NULL) == 0);
+  const pthread_t other = start_thread(churn_a_megabyte, NULL);
+  churn(1000);
+  join(other);
   say("sanitized\n");
   return 0;
 }

@@ -1,5 +1,4 @@
 // kind: relies on errno, alignment, zeroed memory, malloc_usable_size and refused sizes
-// build:
 // exit: 0
 // min-bytes: 10000000
 #define _GNU_SOURCE

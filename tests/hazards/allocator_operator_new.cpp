@@ -1,5 +1,5 @@
 // kind: linked to a shared allocator whose operator new does not go through malloc
-// build: -std=c++17 -ljemalloc
+// build: -ljemalloc
 // exit: 0
 // min-bytes: 4000000
 

@@ -1,5 +1,4 @@
 // kind: probes the kernel with pointers that it must refuse
-// build:
 // exit: 0
 // min-bytes: 1000000
 #define _GNU_SOURCE

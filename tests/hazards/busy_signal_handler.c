@@ -1,5 +1,4 @@
 // kind: maps, forks and waits in a signal handler that keeps interrupting malloc
-// build:
 // exit: 0
 // min-bytes: 1000000
 #define _GNU_SOURCE

@@ -6,10 +6,7 @@
 // Without root only the directory change happens; the output is the same either way.
 // The directory is unlinked before use, so nothing is left behind.
 #define _GNU_SOURCE
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include "tests/programs/common.h"
 
 static void* work(void* arg) {
   for (int i = 0; i < 10000; i++) free(malloc(100));
@@ -24,9 +21,7 @@ int main(void) {
     if (chroot(".")) perror("chroot");
     if (setgid(65534) || setuid(65534)) perror("setuid");
   }
-  pthread_t t;
-  if (pthread_create(&t, NULL, work, NULL)) return 1;
-  pthread_join(t, NULL);
+  join(start_thread(work, NULL));
   work(NULL);
   puts("served from an empty directory");
   return 0;

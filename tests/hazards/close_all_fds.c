@@ -1,19 +1,17 @@
 // kind: closes every inherited descriptor, then reuses the numbers for its own files
-// build:
 // exit: 0
 // min-bytes: 4000000
 
 // The new files are never written, so they must stay empty. Standard error is closed last.
 #define _GNU_SOURCE
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
+
+#include "tests/programs/common.h"
 
 int main(void) {
   int fds[16];
-  for (int i = 0; i < 2000; i++) free(malloc(1000));
+  churn(2000);
   closefrom(3);
   for (int i = 0; i < 16; i++)
     if ((fds[i] = memfd_create("ledger", 0)) < 0) return 1;

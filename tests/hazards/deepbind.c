@@ -1,5 +1,5 @@
 // kind: plugin opened with RTLD_DEEPBIND, with blocks freed on the other side of the boundary
-// build: -ldl -rdynamic
+// build: -rdynamic
 // exit: 0
 // min-bytes: 3000000
 // or-note: heap_not_observed

@@ -1,5 +1,4 @@
 // kind: frees a block twice, which glibc must still catch
-// build:
 // exit: 134
 // min-bytes: 1000000
 #define _GNU_SOURCE

@@ -1,14 +1,9 @@
 // kind: pre-fork server whose workers allocate and call exit without exec
-// build:
 // exit: 0
 // min-bytes: 2000000
 
 // Each of the three workers frees an inherited block and requests a further 3000000 bytes.
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include "tests/programs/common.h"
 
 int main(void) {
   char* table = malloc(1000000);
@@ -21,14 +16,14 @@ int main(void) {
     if (pid == 0) {
       int code = table[999999] + w;
       free(table);
-      for (int i = 0; i < 3000; i++) free(malloc(1000));
+      churn(3000);
       exit(code);
     }
     int st;
     if (waitpid(pid, &st, 0) != pid) return 1;
     printf("worker %d: wait status %d\n", w, st);
   }
-  for (int i = 0; i < 1000; i++) free(malloc(1000));
+  churn(1000);
   free(table);
   return 0;
 }

@@ -1,5 +1,4 @@
 // kind: allocates from generated code, which has no unwind table and junk in its frame pointer
-// build:
 // exit: 0
 // min-bytes: 50000000
 #define _GNU_SOURCE

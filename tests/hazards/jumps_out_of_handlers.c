@@ -1,5 +1,4 @@
 // kind: times its sleeps out by jumping from a signal handler, as shells and database clients do
-// build:
 // exit: 0
 // min-bytes: 4000000
 #define _GNU_SOURCE

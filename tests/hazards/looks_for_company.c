@@ -1,5 +1,4 @@
 // kind: looks for threads, children, handlers, timers and symbols that are not its own
-// build:
 // exit: 0
 // min-bytes: 1000000
 #define _GNU_SOURCE

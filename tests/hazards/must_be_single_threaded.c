@@ -1,5 +1,4 @@
 // kind: calls unshare in a way that the kernel refuses if a second thread exists
-// build:
 // exit: 0
 // min-bytes: 2000000
 
@@ -7,11 +6,11 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
+
+#include "tests/programs/common.h"
 
 int main(void) {
-  for (int i = 0; i < 2000; i++) free(malloc(1000));
+  churn(2000);
   if (unshare(CLONE_THREAD) != 0 && errno == EINVAL) {
     puts("refused: more than one thread");
     return 2;

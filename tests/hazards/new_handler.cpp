@@ -1,5 +1,4 @@
 // kind: relies on the new-handler and on bad_alloc, in every form of operator new
-// build:
 // exit: 0
 // min-bytes: 1000000
 #include <cstdint>

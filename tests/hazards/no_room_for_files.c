@@ -1,5 +1,4 @@
 // kind: runs with no room to grow any file, as on a full disk or an exhausted quota
-// build:
 // exit: 0
 // min-bytes: 5000000
 

@@ -1,5 +1,5 @@
 // kind: wraps malloc and dlsym itself, so that any symbol lookup allocates and locks
-// build: -pthread -ldl -rdynamic -O2
+// build: -pthread -rdynamic -O2
 // exit: 0
 // min-bytes: 2000000
 

@@ -1,5 +1,5 @@
 // kind: host with no C++ runtime loads a C++ plugin that throws and unwinds through pthread_exit
-// build: -pthread -ldl -Wl,--as-needed
+// build: -pthread -Wl,--as-needed
 // exit: 0
 // min-bytes: 2000000
 // plugin: yes

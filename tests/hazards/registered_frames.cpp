@@ -1,5 +1,4 @@
 // kind: registers unwind tables as a JIT compiler does, so that GCC's unwinder allocates under its own lock
-// build:
 // exit: 0
 // min-bytes: 1000000
 #include <execinfo.h>

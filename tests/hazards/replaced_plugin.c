@@ -1,5 +1,4 @@
 // kind: loads a second plugin at the address of the first, with the same code but larger frames
-// build:
 // exit: 0
 // min-bytes: 3000000
 // plugin: yes

@@ -1,5 +1,4 @@
 // kind: enters strict seccomp, which also takes away the time-stamp counter
-// build:
 // exit: 0
 // min-bytes: 100000000
 #define _GNU_SOURCE

@@ -3,14 +3,13 @@
 // exit: 0
 // min-bytes: 1600000
 #include <limits.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
+
+#include "tests/programs/common.h"
 
 static void* body(void* arg) {
   volatile char line[4096];
   for (int i = 0; i < 4096; i++) line[i] = 1;
-  for (int i = 0; i < 100; i++) free(malloc(1000));
+  churn(100);
   return (char*)arg + line[7];
 }
 

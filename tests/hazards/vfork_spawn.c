@@ -1,20 +1,13 @@
 // kind: helpers started with vfork, posix_spawn and popen, one of which fails to exec
-// build:
 // exit: 0
 // min-bytes: 4000000
 
 // A vfork child shares the parent's memory, so its _exit must leave the parent's state alone.
 #include <spawn.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
+
+#include "tests/programs/common.h"
 
 extern char** environ;
-
-static void work(void) {
-  for (int i = 0; i < 1000; i++) free(malloc(1000));
-}
 
 static int reap(pid_t pid) {
   int st;
@@ -33,11 +26,11 @@ static int run(const char* path, char** args) {
 
 int main(void) {
   char* args[] = {"sh", "-c", "exit 6", NULL};
-  work();
+  churn(1000);
   printf("vfork, missing program: %d\n", run("/nonexistent/helper", args));
-  work();
+  churn(1000);
   printf("vfork, shell: %d\n", run("/bin/sh", args));
-  work();
+  churn(1000);
   pid_t pid;
   if (posix_spawn(&pid, "/bin/sh", NULL, NULL, args, environ)) return 1;
   printf("posix_spawn: %d\n", reap(pid));
@@ -45,6 +38,6 @@ int main(void) {
   FILE* p = popen("echo piped", "r");
   if (!p || !fgets(line, sizeof line, p)) return 1;
   printf("popen: %d %s", pclose(p), line);
-  work();
+  churn(1000);
   return 0;
 }

@@ -1,5 +1,4 @@
 // kind: wraps malloc round __libc_malloc, and leaves the other entry points alone
-// build:
 // exit: 0
 // min-bytes: 3000000
 // or-note: heap_not_observed

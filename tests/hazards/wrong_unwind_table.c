@@ -1,5 +1,4 @@
 // kind: allocates from hand-written assembly whose unwind table is wrong
-// build:
 // exit: 0
 // min-bytes: 50000000
 #define _GNU_SOURCE
