@@ -16,9 +16,8 @@ REPORTER_LIBS := -lfmt -ldw -lelf -liberty -lz
 
 all: $(BUILD)/libstat.so $(BUILD)/statreport ## Build the shim and the reporter
 
--include shim/shim.mk reporter/assets.mk
-include tests/tests.mk scripts/lint.mk scripts/bench/bench.mk scripts/packaging/install.mk
--include tests/fuzz/fuzz.mk
+include shim/shim.mk reporter/assets.mk tests/tests.mk tests/fuzz/fuzz.mk
+include scripts/lint.mk scripts/bench/bench.mk scripts/packaging/install.mk
 
 $(BUILD)/reporter/%.o: reporter/%.cpp
 	@mkdir -p $(@D)

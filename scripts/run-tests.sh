@@ -21,6 +21,7 @@ run_one() {
     cat "$test.log"
     failed=${failed:-1}
   fi
+  grep -o 'not checked: .*' "$test.log" | uniq
   echo "${passed:-0} ${failed:-0}" >"$test.count"
   printf '%-24s %3d ok %3d not ok %4d s\n' "${test##*/}" "${passed:-0}" "${failed:-0}" $((SECONDS - started))
 }

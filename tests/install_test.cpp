@@ -19,9 +19,14 @@ Arguments make_command() {
           "BUILD=" + build_path(".")};
 }
 
+const Arguments kAsNobody{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"};
+
 Arguments as_ordinary_user() {
-  return geteuid() == 0 ? Arguments{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
-                        : Arguments{};
+  return geteuid() == 0 ? kAsNobody : Arguments{};
+}
+
+Arguments as_root() {
+  return geteuid() == 0 ? Arguments{} : Arguments{"sudo", "--non-interactive"};
 }
 
 std::set<std::string> completions(const Arguments& words) {
@@ -79,14 +84,11 @@ TEST_CASE("the manual page renders without a warning, and has every command", "[
 
 TEST_CASE("after a default install, and from the package, the bare library name works until removal",
           "[heavy]") {
-  if (geteuid() != 0) {
-    WARN("not checked: only root can install, even onto an overlay");
-    return;
-  }
-  const auto [install, remove] = GENERATE(table<std::string, std::string>(
-      {{R"("$@" install)", R"("$@" uninstall)"},
-       {R"("$@" deb && dpkg -i "$BUILT"/libstat_*.deb && rm "$BUILT"/libstat_*.deb)",
-        "dpkg --purge libstat"}}));
+  const auto [install, remove] = GENERATE(
+      table<std::string, std::string>({{R"("$@" install)", R"("$@" uninstall)"},
+                                       {R"(dpkg -i "$BUILT"/libstat_*.deb)", "dpkg --purge libstat"}}));
+  // Before becoming root, who must leave no files in the build directory.
+  if (install.starts_with("dpkg")) output_of(make_command() + Arguments{"deb"});
   // The overlays take every change, and go with the namespace.
   const std::string script = R"(
       mount -t tmpfs tmpfs "$PWD" && cd "$PWD"
@@ -95,15 +97,16 @@ TEST_CASE("after a default install, and from the package, the bare library name 
         mount -t overlay -o lowerdir=/$tree,upperdir=$tree,workdir=$tree.work overlay /$tree
       done
       { )" + install + R"(; } >&2
-      $AS_USER sh -ec 'LD_PRELOAD=libstat.so ls >/dev/null; statreport trace.bin; statreport run -- true'
+      $AS_NOBODY sh -ec 'LD_PRELOAD=libstat.so ls >/dev/null; statreport trace.bin; statreport run -- true'
       )" + remove + R"( >&2
       ! command -v statreport && ! /sbin/ldconfig -p | grep libstat.so)";
   const Scratch scratch;
-  const Outcome outcome = run(Arguments{"unshare", "-m", "sh", "-ec", script, "sh"} + make_command(),
-                              {.env = {{"BUILT", build_path(".")},
-                                       {"AS_USER", fmt::format("{}", fmt::join(as_ordinary_user(), " "))},
-                                       {"PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"}},
-                               .directory = scratch.path()});
+  const Arguments settings{"env", "BUILT=" + build_path("."),
+                           fmt::format("AS_NOBODY={}", fmt::join(kAsNobody, " ")),
+                           "PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"};
+  const Outcome outcome =
+      run(as_root() + settings + Arguments{"unshare", "-m", "sh", "-ec", script, "sh"} + make_command(),
+          {.directory = scratch.path()});
   INFO(outcome.err);
   CHECK(outcome.status == 0);
   CHECK(contains(outcome.out, "bytes allocated in the heap"));

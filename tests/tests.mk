@@ -32,8 +32,8 @@ $(BUILD)/tests/%_test: $(BUILD)/tests/%_test.o $(SUPPORT_OBJECTS) $(BUILD)/tests
 
 # The programs that tests run. Their header comments say how each is built.
 PROGRAM_SOURCES := $(wildcard $(foreach dir,programs hazards,tests/$(dir)/*.c tests/$(dir)/*.cpp))
-programs_matching = $(addprefix $(BUILD)/,$(basename $(shell grep $(1) $(PROGRAM_SOURCES) /dev/null)))
-PROGRAMS := $(filter-out %/dev/null,$(call programs_matching,-L '^// plugin: only')) \
+programs_matching = $(addprefix $(BUILD)/,$(basename $(shell grep $(1) $(PROGRAM_SOURCES))))
+PROGRAMS := $(call programs_matching,-L '^// plugin: only') \
   $(addsuffix .so,$(call programs_matching,-l '^// plugin: '))
 PROGRAM_FLAGS = -I. $(WARNINGS) -MMD -MP -MF $@.d -O1 -g -fno-builtin $< -o $@ \
   $(if $(filter %.so,$@),-DPLUGIN -shared -fPIC) $(shell sed -n 's|^// build:||p' $<)
@@ -59,8 +59,8 @@ test: test-build ## Run the light tests (ONLY=heap picks a file, FILTER='*reallo
 test-heavy: test-build ## Run the tests against heavy outside programs
 	@scripts/run-tests.sh '[heavy]$(FILTER)' $(TESTS)
 
-test-all: test-build ## Run the light and the heavy tests
-	@scripts/run-tests.sh '$(or $(FILTER),*)' $(TESTS)
+test-all: test-build ## Run the light and the heavy tests, and skip nothing
+	@CI=1 scripts/run-tests.sh '$(or $(FILTER),*)' $(TESTS)
 
 -include $(wildcard $(addprefix $(BUILD)/tests/,*_test.d support/*.d programs/*.d hazards/*.d))
 .SECONDARY: $(TESTS:=.o) $(SUPPORT_OBJECTS)

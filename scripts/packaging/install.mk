@@ -14,7 +14,7 @@ install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is 
 	  install -D -m 644 /dev/stdin $(call destination,share/man/man1/statreport.1)
 	install -D -m 644 scripts/packaging/completion.bash $(call destination,share/bash-completion/completions/statreport)
 	install -D -m 644 docs/statreport.schema.json $(call destination,share/libstat/statreport.schema.json)
-	install -D -m 644 -t $(call destination,share/doc/libstat) $(wildcard docs/*.md docs/*.png)
+	install -D -m 644 -t $(call destination,share/doc/libstat) $(wildcard docs/*)
 	$(LDCONFIG)
 
 uninstall: ## Undo an install with the same PREFIX and DESTDIR
@@ -23,7 +23,7 @@ uninstall: ## Undo an install with the same PREFIX and DESTDIR
 	$(LDCONFIG)
 
 deb: all ## Build a Debian package in build/
-	rm -rf $(BUILD)/deb
+	rm -rf $(BUILD)/deb $(BUILD)/libstat_*.deb
 	$(MAKE) --silent --old-file=all install DESTDIR=$(BUILD)/deb/root PREFIX=/usr
 	scripts/packaging/build-deb.sh $(BUILD)/deb $(BUILD)
 
