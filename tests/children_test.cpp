@@ -170,19 +170,6 @@ TEST_CASE("a child that cannot be recorded has null figures and a note") {
   if (!replaces) check_ending(child, 7);
 }
 
-TEST_CASE("run gives a static program's time, RSS and status, but no false heap") {
-  const Scratch scratch;
-  CHECK(
-      statreport({"run", "-o", scratch / "trace", "--", program("family_static"), "child", "exit"}).status ==
-      7);
-  const Json report = statreport_json({"--json", scratch / "trace"});
-  check_not_observed(report["processes"][0]);
-  check_ending(report["processes"][0], 7);
-  CHECK(at(report, "run.heap.allocated_bytes").is_null());
-  CHECK(number(report, "run.time.total.wall_seconds") > 0);
-  CHECK(number(report, "run.memory.max_rss_bytes") > 0);
-}
-
 TEST_CASE("300 short processes give exact totals, in 16 KiB of trace each") {
   check_many_children(300);
 }

@@ -1,3 +1,4 @@
+// `statreport export`, and the report on many traces.
 #include <unistd.h>
 
 #include "tests/support/sites.h"

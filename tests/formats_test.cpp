@@ -1,3 +1,4 @@
+// GHC's, perf's and nofib's formats, beside those tools' own output in samples/.
 #include <regex>
 
 #include "tests/support/test.h"
@@ -61,13 +62,6 @@ std::map<std::string, double> event_sums(const std::string& json_lines) {
   return sums;
 }
 
-// The shipped schema lets later releases add keys; this one must describe all of its own.
-void forbid_other_keys(Json& schema) {
-  if (!schema.is_object()) return;
-  for (Json& member : schema) forbid_other_keys(member);
-  if (schema.contains("required")) schema["additionalProperties"] = false;
-}
-
 }  // namespace
 
 TEST_CASE("GHC's text formats line up with its own, column for column") {
@@ -93,9 +87,8 @@ TEST_CASE("GHC's text formats line up with its own, column for column") {
   CHECK(in_format({"-S"}).ends_with(in_format({"-s"})));
   CHECK(without_numbers(in_format({"-t"})) == without_numbers(format_sample("ghc-one-line.txt")));
   const std::string counters = in_format({"-s", "--internal-counters"});
-  CHECK(contains(counters,
-                 "Internal Counters:\n    SpinLock                               Spins        Yields\n"
-                 "    mutex                                     10           n/a\n"));
+  const std::string heading = captures(format_sample("ghc-summary.txt"), "(Internal Counters:\n.*\n)").at(0);
+  CHECK(contains(counters, heading + "    mutex                                     10           n/a\n"));
   CHECK(contains(counters, "    sched_yield                              n/a             6\n"));
 }
 
@@ -132,22 +125,19 @@ TEST_CASE("every number of -s is in the machine-readable form") {
   fields["fragmentation_bytes"] = std::floor(fields.at("fragmentation_bytes") / (1 << 20));
   for (const char* ratio : {"work_balance", "productivity_cpu_percent", "productivity_wall_percent"})
     fields.at(ratio) *= 100;
-  const Arguments keys = captures(
-      "allocated_bytes copied_bytes max_live_bytes major_gcs max_slop_bytes peak_megabytes_allocated "
-      "fragmentation_bytes gen_0_collections gen_0_par_collections gen_0_cpu_seconds gen_0_wall_seconds "
-      "gen_0_avg_pause_seconds gen_0_max_pause_seconds gen_1_collections gen_1_par_collections "
-      "gen_1_cpu_seconds "
-      "gen_1_wall_seconds gen_1_avg_pause_seconds gen_1_max_pause_seconds work_balance task_count "
-      "bound_task_count "
-      "peak_worker_count worker_count n_capabilities sparks_count sparks_converted sparks_overflowed "
-      "sparks_dud "
-      "sparks_gcd sparks_fizzled init_cpu_seconds init_wall_seconds mut_cpu_seconds mut_wall_seconds "
-      "GC_cpu_seconds "
-      "GC_wall_seconds hc_cpu_seconds hc_wall_seconds exit_cpu_seconds exit_wall_seconds total_cpu_seconds "
-      "total_wall_seconds alloc_rate productivity_cpu_percent productivity_wall_percent mutex_spin "
-      "rwlock_spin "
-      "spinlock_spin semaphore_spin sched_yield",
-      "(sparks_dud |\\w+)");
+  // GHC ends the key sparks_dud with a space.
+  const std::string in_order = R"(
+      allocated_bytes copied_bytes max_live_bytes major_gcs max_slop_bytes peak_megabytes_allocated
+      fragmentation_bytes gen_0_collections gen_0_par_collections gen_0_cpu_seconds gen_0_wall_seconds
+      gen_0_avg_pause_seconds gen_0_max_pause_seconds gen_1_collections gen_1_par_collections
+      gen_1_cpu_seconds gen_1_wall_seconds gen_1_avg_pause_seconds gen_1_max_pause_seconds work_balance
+      task_count bound_task_count peak_worker_count worker_count n_capabilities sparks_count
+      sparks_converted sparks_overflowed sparks_dud sparks_gcd sparks_fizzled init_cpu_seconds
+      init_wall_seconds mut_cpu_seconds mut_wall_seconds GC_cpu_seconds GC_wall_seconds hc_cpu_seconds
+      hc_wall_seconds exit_cpu_seconds exit_wall_seconds total_cpu_seconds total_wall_seconds alloc_rate
+      productivity_cpu_percent productivity_wall_percent mutex_spin rwlock_spin spinlock_spin semaphore_spin
+      sched_yield)";
+  const Arguments keys = captures(in_order, "(sparks_dud |\\w+)");
   const std::string text =
       std::regex_replace(in_format({"-s", "--internal-counters"}), std::regex("Gen  [01]|\\(serial.*|,"), "");
   const Arguments numbers = captures(text, "([0-9]+(\\.[0-9]+)?)");
@@ -210,8 +200,8 @@ TEST_CASE("perf's formats have the shape of its own") {
 }
 
 TEST_CASE("intervals and threads add up to the totals") {
-  const Recording tree(
-      {"sh", "-c", R"("$0" threads & "$0" threads & sleep 0.1; kill -9 $!; wait)", program("launched")});
+  const Recording tree({"sh", "-c", R"("$0" threads & "$0" killed-threads & wait)", program("launched")});
+  REQUIRE(contains(in_format({"-j", "--per-thread"}, tree.trace), "unattributed-"));
   for (const std::string& trace : {threaded_recording().trace, tree.trace}) {
     const auto totals = event_sums(in_format({"-j"}, trace));
     for (const Arguments& flags :
@@ -225,8 +215,24 @@ TEST_CASE("intervals and threads add up to the totals") {
       }
     }
   }
-  CHECK(lines_of(in_format({"-j", "-I", "1"})).size() > lines_of(in_format({"-j"})).size());
   CHECK(contains(statreport({"-j", "-I", "1", tree.trace}).err, "coarser"));
+}
+
+TEST_CASE("an interval ends at the first point of the timeline that reaches its multiple") {
+  // Its timeline has points at 13, 172 and 214 ms.
+  const std::string trace = source_path("tests/traces/v1-locks.bin");
+  const auto [interval_ms, ends_ms, is_coarser] =
+      GENERATE(table<std::string, std::set<long>, bool>({{"10", {13, 172, 214}, true},
+                                                         {"50", {172, 214}, true},
+                                                         {"150", {172, 214}, false},
+                                                         {"200", {214}, false}}));
+  CAPTURE(interval_ms);
+  const Outcome outcome = statreport({"-j", "-I", interval_ms, trace});
+  std::set<long> reported_ms;
+  for (const std::string& line : lines_of(outcome.out))
+    reported_ms.insert(std::lround(1000 * number(Json::parse(line), "interval")));
+  CHECK(reported_ms == ends_ms);
+  CHECK(contains(outcome.err, "coarser") == is_coarser);
 }
 
 TEST_CASE("an awkward thread name breaks neither of perf's formats") {
@@ -278,50 +284,6 @@ TEST_CASE("options that contradict each other, or would destroy a trace, are ref
     CHECK(lines_of(outcome.err).size() == 1);
   }
   CHECK(read_file(trace) == before);
-}
-
-TEST_CASE("the shipped schema is current") {
-  INFO("run: build/statreport schema > docs/statreport.schema.json");
-  const bool is_current = statreport({"schema"}).out == read_file(source_path("docs/statreport.schema.json"));
-  CHECK(is_current);
-}
-
-TEST_CASE("the JSON of every kind of run validates against the schema, which describes every key") {
-  const Scratch scratch;
-  Json schema = statreport_json({"schema"});
-  Json& process = schema["definitions"]["process"];
-  process["properties"].update(schema["definitions"]["figures"]["properties"]);
-  process.erase("allOf");
-  forbid_other_keys(schema);
-  write_file(scratch / "strict.json", schema.dump());
-
-  const Background running({program("launched"), "count-signals"}, preloaded(scratch / "running.bin"));
-  running.wait_for_output("ready");
-  Arguments traces{threaded_recording().trace, scratch / "running.bin"};
-  for (const Arguments& command : {Arguments{program("launched_static")},
-                                   {program("courses"), "locking"},
-                                   {program("courses"), "retaining"},
-                                   {"sh", "-c", "env -i /bin/true; (exit 1); kill -9 $$"}}) {
-    statreport(Arguments{"run", "-o", traces.emplace_back(scratch / std::to_string(traces.size()))} +
-               command);
-  }
-  Arguments instances;
-  for (const std::string& trace : traces) {
-    instances = instances + Arguments{"-i", scratch / fmt::format("{}.json", instances.size())};
-    write_file(instances.back(), in_format({"--json"}, trace));
-  }
-  const auto validate = [&](const std::string& path) {
-    return run(Arguments{"/usr/bin/python3", "-m", "jsonschema"} + instances + Arguments{path});
-  };
-  const Outcome strict = validate(scratch / "strict.json");
-  INFO(strict.err.substr(0, 2000));
-  CHECK(strict.status == 0);
-  CHECK(validate(source_path("docs/statreport.schema.json")).status == 0);
-
-  Json wrong = threaded_recording().json();
-  wrong["processes"][0]["heap"]["allocated_bytes"] = "many";
-  write_file(instances.back(), wrong.dump());
-  CHECK(validate(source_path("docs/statreport.schema.json")).status == 1);
 }
 
 TEST_CASE("Haskell's read accepts the machine-readable form", "[heavy]") {

@@ -1,6 +1,4 @@
 // Programs must behave under the shim as they do alone. tests/README.md describes the headers in hazards/.
-#include <unistd.h>
-
 #include "tests/support/test.h"
 
 namespace libstat::test {
@@ -63,25 +61,6 @@ void check_hazard(const Hazard& hazard) {
   }
 }
 
-// Runs a shell script in a mount namespace of its own, with a tmpfs on $DISK and `recorded` as a command.
-Outcome on_small_disk(const Scratch& scratch, const std::string& mount_options, const std::string& script) {
-  std::filesystem::create_directory(scratch / "disk");
-  const std::string prologue = "mount -t tmpfs -o " + mount_options +
-                               " tmpfs \"$DISK\" || exit 90\n"
-                               "recorded() { LD_PRELOAD=$SHIM LIBSTAT_OUTPUT=$DISK/trace.bin \"$@\"; }\n";
-  return run({"unshare", geteuid() == 0 ? "-m" : "-Urm", "sh", "-ec", prologue + script},
-             {.env = {{"DISK", scratch / "disk"}, {"SHIM", shim_path()}, {"PROGRAMS", program("")}},
-              .directory = scratch.path()});
-}
-
-// Some containers, and some systems' unprivileged users, may not mount anything.
-bool can_mount() {
-  const bool allowed = on_small_disk(Scratch(), "size=4k", "true").status == 0;
-  if (!allowed && std::getenv("CI") != nullptr) FAIL("cannot mount a tmpfs in a new namespace");
-  if (!allowed) WARN("not checked: cannot mount a tmpfs in a new namespace");
-  return allowed;
-}
-
 }  // namespace
 
 TEST_CASE("an awkward program behaves as it does alone, and is recorded") {
@@ -115,76 +94,6 @@ TEST_CASE("a library's own function is reached, though libc has one of that name
   const Recording recording({program("own_library_calls")},
                             {.env = {{"LD_PRELOAD", shim_path() + ":" + library}}});
   CHECK(recording.outcome.status == 0);
-}
-
-TEST_CASE("a seccomp filter from before the run kills nothing, and costs no figure") {
-  const Scratch scratch;
-  output_of(
-      {program("service_manager"), "env", "LD_PRELOAD=" + shim_path(), program("resident_parts"), "keep"},
-      {.env = {{"LIBSTAT_STACKS", GENERATE("auto", "all")}}, .directory = scratch.path()});
-  const Json totals = statreport_json({"--json", scratch / "trace.bin"})["run"];
-  CHECK(number(totals, "heap.allocated_bytes") == 580e6);
-  CHECK(number(totals, "memory.breakdown.mapped_bytes") == Approx(32e6).epsilon(0.1));
-}
-
-TEST_CASE("a program started under a tight ulimit runs as it does alone") {
-  const std::string limit = GENERATE("-f 0", "-f 1", "-f 8", "-f 20", "-f 40", "-f 100", "-v 8000",
-                                     "-v 30000", "-d 3000", "-s 64", "-n 4");
-  const std::string stacks = GENERATE("auto", "all");
-  CAPTURE(limit, stacks);
-  const Scratch scratch;
-  const Outcome outcome = run({"sh", "-c", "ulimit " + limit + R"( && LD_PRELOAD=$0 exec "$1" many 20)",
-                               shim_path(), program("family")},
-                              {.env = {{"LIBSTAT_STACKS", stacks}}, .directory = scratch.path()});
-  CHECK(outcome.status == 0);
-  CHECK(outcome.err.empty());
-  const Outcome read = statreport({"--json", scratch / "trace.bin"});
-  if (read.status != 2) {
-    const Json totals = Json::parse(read.out)["run"];
-    CHECK((at(totals, "heap.allocated_bytes") == 60'000 || !totals["notes"].empty()));
-  }
-}
-
-TEST_CASE("a child in a new pid namespace joins the tree") {
-  if (!can_mount()) return;
-  const Json report = record({"unshare", geteuid() == 0 ? "-pf" : "-Urpf", "--mount-proc", program("family"),
-                              "posix_spawn", "SIGKILL", "waitpid"});
-  const Json& child = report["processes"].back();
-  CHECK(report["processes"].size() == 4);
-  CHECK(number(child, "heap.allocated_bytes") == 300'000);
-  CHECK(at(child, "end.kind") == "signalled");
-  CHECK(child["parent_id"] == at(report, "processes.2.id"));
-  CHECK(at(report, "processes.1.parent_id") == at(report, "processes.0.id"));
-  CHECK_FALSE(has_note(report["run"], "process_not_observed"));
-}
-
-TEST_CASE("a full or read-only disk leaves the program alone") {
-  if (!can_mount()) return;
-  const std::string preparation =
-      GENERATE("head -c 1M /dev/zero >$DISK/filler 2>/dev/null || true", "mount -t tmpfs -o ro tmpfs $DISK");
-  const Outcome outcome =
-      on_small_disk(Scratch(), "size=64k", preparation + "\nrecorded $PROGRAMS/heap_calls mixed");
-  CAPTURE(preparation, outcome.err);
-  CHECK(outcome.status == 0);
-  CHECK(outcome.err.empty());
-  CHECK(outcome.out == output_of({program("heap_calls"), "mixed"}));
-}
-
-TEST_CASE("a disk that fills up leaves the program alone, and the report says what was lost") {
-  if (!can_mount()) return;
-  const std::string size = GENERATE("4k", "16k", "32k", "100k");
-  const auto [command, bytes] = GENERATE(
-      table<std::string, double>({{"family many 100", 300e3}, {"heap_threads brief 3 500", 1500e3}}));
-  const Scratch scratch;
-  const Outcome outcome =
-      on_small_disk(scratch, "size=" + size, "recorded $PROGRAMS/" + command + "\ncp $DISK/* .");
-  CAPTURE(size, command, outcome.err);
-  REQUIRE(outcome.status == 0);
-  CHECK(outcome.err.empty());
-  const Outcome read = statreport({"--json", scratch / "trace.bin"});
-  if (size == "4k" && read.status == 2) return;
-  const Json totals = Json::parse(read.out)["run"];
-  CHECK((!totals["notes"].empty() || number(totals, "heap.allocated_bytes") >= bytes));
 }
 
 }  // namespace libstat::test

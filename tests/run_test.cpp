@@ -1,3 +1,4 @@
+// `statreport run`: what the program sees, how both end, and where the trace and the report go.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -129,11 +130,15 @@ TEST_CASE("run hands a script without an interpreter line to the shell") {
   CHECK(launch({"./script", "word"}).out == "word\n");
 }
 
-TEST_CASE("run gives a static program's time, RSS and status, and none of its own RSS") {
+TEST_CASE("run gives a static program's time, RSS and status, but no heap and none of its own RSS") {
   const Launcher launch;
   CHECK(launch({program("launched_static"), "50"}).status == 7);
   const Json report = launch.json();
   CHECK(at(report, "run.heap.allocated_bytes").is_null());
+  CHECK(at(report, "processes.0.heap.allocated_bytes").is_null());
+  CHECK(at(report, "processes.0.heap.max_live_bytes").is_null());
+  CHECK(has_note(report["processes"][0], "process_not_observed"));
+  CHECK(at(report, "processes.0.end.kind") == "exited");
   CHECK(at(report, "processes.0.end.status") == 7);
   CHECK(number(report, "run.time.total.wall_seconds") > 0);
   CHECK(number(report, "run.memory.max_rss_bytes") == Approx(50 << 20).epsilon(0.05));

@@ -1,3 +1,4 @@
+// Names for addresses, in programs that are compiled, stripped and moved here.
 #include <sys/stat.h>
 
 #include "reporter/symbols/demangle.h"

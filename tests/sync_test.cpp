@@ -24,6 +24,13 @@ bool has_try_form(const std::string& kind) {
   return kind != "condition" && kind != "barrier" && kind != "futex";
 }
 
+// The program prints the least and the most that its wait can have lasted.
+void check_within_printed_bounds(const Recording& recording, double wait_seconds) {
+  const Json bounds = Json::parse(recording.outcome.out);
+  CHECK(wait_seconds >= number(bounds, "0"));
+  CHECK(wait_seconds <= number(bounds, "1"));
+}
+
 void check_planted_wait(const std::string& kind, const std::string& call, bool times_out) {
   const Recording recording({program("sync_calls"), times_out ? "time_out" : "wait", call});
   CAPTURE(call, recording.outcome.out);
@@ -38,9 +45,8 @@ void check_planted_wait(const std::string& kind, const std::string& call, bool t
   CHECK(number(waiter, "count") == waiter_count);
   CHECK(number(sync[kind], "count") == main_thread_count + waiter_count);
   CHECK(sync[kind]["contended_count"] == (has_try_form(kind) ? Json(waiter_count) : Json()));
-  const Approx waited_seconds = Approx(std::stod(recording.outcome.out)).epsilon(0.1);
-  CHECK(number(waiter, "wait_seconds") == waited_seconds);
-  CHECK(number(sync[kind], "max_wait_seconds") == waited_seconds);
+  check_within_printed_bounds(recording, number(waiter, "wait_seconds"));
+  check_within_printed_bounds(recording, number(sync[kind], "max_wait_seconds"));
   CHECK((number(sync, "spin_count") > 0) == (kind == "spinlock"));
   for (const auto& [other, calls] : kBlockingCalls) {
     CAPTURE(other);
@@ -51,7 +57,7 @@ void check_planted_wait(const std::string& kind, const std::string& call, bool t
 
 }  // namespace
 
-TEST_CASE("a planted wait is counted once, on its thread, and timed within a tenth") {
+TEST_CASE("a planted wait is counted once, on its thread, and timed as the program saw it") {
   for (const auto& [kind, calls] : kBlockingCalls) {
     for (const std::string& call : calls) check_planted_wait(kind, call, false);
   }
@@ -113,7 +119,7 @@ TEST_CASE("a contended Rust Mutex shows under futex", "[heavy]") {
   const Recording recording({scratch / "contended"});
   const Json futex = at(recording.json(), "processes.0.threads.1.sync.futex");
   CHECK(number(futex, "count") >= 1);
-  CHECK(number(futex, "wait_seconds") == Approx(std::stod(recording.outcome.out)).epsilon(0.1));
+  check_within_printed_bounds(recording, number(futex, "wait_seconds"));
 }
 
 }  // namespace libstat::test

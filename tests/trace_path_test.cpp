@@ -78,7 +78,8 @@ TEST_CASE("a trace in use stays, even when only a daemon is left of its run") {
   CHECK(first_pid_in(directory / "trace.bin") == first);
   CHECK(first_pid_in(set_aside(directory, second)) == second);
   wait_until("the daemon's end is in the first trace", [&] {
-    return at(statreport_json({"--json", directory / "trace.bin"}), "processes.1.end.status") == 7;
+    const Json processes = statreport_json({"--json", directory / "trace.bin"})["processes"];
+    return processes.size() == 2 && at(processes, "1.end.status") == 7;
   });
 }
 

@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#include "tests/programs/common.h"
+#include "tests/programs/sleepers.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
@@ -15,6 +15,7 @@ static pthread_spinlock_t spinlock;
 static sem_t empty, full;
 static const struct timespec kFarOff = {4000000000, 0};
 static int cleanups, steps;
+static _Atomic pid_t waiter_tid;
 
 static void clean_up(void* unused) {
   free(malloc(unused ? 1 : 200000));
@@ -36,6 +37,7 @@ static void block(long form) {
 static void* wait_for_ever(void* form) {
   pthread_mutex_lock(&mutex);
   pthread_cleanup_push(clean_up, NULL);
+  waiter_tid = gettid();
   for (;;) block((long)form);
   pthread_cleanup_pop(0);
   return NULL;
@@ -61,8 +63,9 @@ int main(void) {
   const pid_t child = fork();
   if (child == 0) _exit((int)sleep(60));
   for (long form = 0; form < 8; form++) {
+    waiter_tid = 0;
     const pthread_t thread = start_thread(wait_for_ever, (void*)form);
-    usleep(3000);
+    wait_until_asleep(&waiter_tid);
     pthread_cancel(thread);
     REQUIRE(join(thread) == PTHREAD_CANCELED);
   }

@@ -2,18 +2,13 @@
 // build: -pthread
 #define _GNU_SOURCE
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "tests/programs/sleepers.h"
 
 enum { MB = 1000 * 1000, THREADS = 4 };
 
@@ -21,7 +16,7 @@ static char** arguments;
 static pthread_mutex_t busy_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t pool_work = PTHREAD_COND_INITIALIZER;
-static atomic_int futex_lock, jobs_posted;
+static atomic_int futex_lock, jobs_posted, idle_tid;
 static _Atomic(void*) handed_over[64];
 
 static void sleep_ms(int ms) {
@@ -40,17 +35,13 @@ static void* touched(size_t bytes) {
   return memset(malloc(bytes), 1, bytes);
 }
 
-static void say_ready(void) {
-  if (write(STDOUT_FILENO, "ready\n", 6) != 6) abort();
-}
-
 static void on_threads(void* (*work)(void*)) {
   pthread_t threads[THREADS];
-  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, work, NULL);
-  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+  for (int i = 0; i < THREADS; i++) threads[i] = start_thread(work, NULL);
+  for (int i = 0; i < THREADS; i++) join(threads[i]);
 }
 
-static void* churn(void* unused) {
+static void* churn_batches(void* unused) {
   for (int i = 0; i < 20000; i++) {
     void* blocks[200];
     for (int j = 0; j < 200; j++) blocks[j] = malloc(200 + 8 * j);
@@ -87,13 +78,14 @@ static void* hold_futex(void* unused) {
 
 static void* wait_for_work(void* unused) {
   pthread_mutex_lock(&pool_lock);
+  idle_tid = gettid();
   for (;;) pthread_cond_wait(&pool_work, &pool_lock);
   return unused;
 }
 
 static void start_idle_worker(void) {
-  pthread_t worker;
-  pthread_create(&worker, NULL, wait_for_work, NULL);
+  start_thread(wait_for_work, NULL);
+  wait_until_asleep(&idle_tid);
 }
 
 // At most 64 blocks are parked, and each thread holds one more.
@@ -113,15 +105,15 @@ static void phases(void) {
 }
 
 __attribute__((constructor)) static void burn_before_main(int argc, char** argv) {
-  if (argc > 1 && strcmp(argv[1], "phases") == 0) burn_ms(30);
+  if (argc > 1 && is(argv[1], "phases")) burn_ms(30);
 }
 
 static void allocating(void) {
-  churn(NULL);
+  churn_batches(NULL);
 }
 
 static void allocating_threads(void) {
-  on_threads(churn);
+  on_threads(churn_batches);
 }
 
 static void locking(void) {
@@ -149,10 +141,9 @@ static void* post_jobs(void* unused) {
 }
 
 static void futex_pool(void) {
-  pthread_t poster;
-  pthread_create(&poster, NULL, post_jobs, NULL);
+  const pthread_t poster = start_thread(post_jobs, NULL);
   on_threads(take_jobs);
-  pthread_join(poster, NULL);
+  join(poster);
 }
 
 static void starving(void) {
@@ -191,20 +182,19 @@ static void killed_threads(void) {
 }
 
 static void swapping(void) {
-  say_ready();
+  say("ready\n");
   on_threads(swap_blocks);
 }
 
 static void* take_busy_lock(void* unused) {
-  say_ready();
+  say("ready\n");
   pthread_mutex_lock(&busy_lock);
   return unused;
 }
 
 static void stuck(void) {
-  pthread_t waiter;
   pthread_mutex_lock(&busy_lock);
-  pthread_create(&waiter, NULL, take_busy_lock, NULL);
+  start_thread(take_busy_lock, NULL);
   pthread_exit(NULL);
 }
 
@@ -216,10 +206,11 @@ static void exec_chain(void) {
 
 // 20 MB for half of its life.
 static void plateau(void) {
+  const double start = seconds_on(CLOCK_MONOTONIC);
   void* block = touched(20 * MB);
   sleep_ms(200);
   free(block);
-  sleep_ms(200);
+  sleep_ms((int)(1000 * (seconds_on(CLOCK_MONOTONIC) - start)));
 }
 
 // The parent's 30 MB outlive it in a grandchild, which adds 10 MB.
@@ -302,8 +293,8 @@ int main(int argc, char** argv) {
                  COURSE(tidy),           COURSE(named),         COURSE(futex_pool),
                  COURSE(killed_at_once)};
   arguments = argv;
-  for (size_t i = 0; argc > 1 && i < sizeof courses / sizeof *courses; i++) {
-    if (strcmp(argv[1], courses[i].name) != 0) continue;
+  for (size_t i = 0; argc > 1 && i < COUNT_OF(courses); i++) {
+    if (!is(argv[1], courses[i].name)) continue;
     courses[i].run();
     return 0;
   }

@@ -2,14 +2,11 @@
 // build: -pthread
 #define _GNU_SOURCE
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <unistd.h>
+
+#include "tests/programs/common.h"
 
 static const char* thread_name;
 
@@ -50,7 +47,7 @@ static void count_signals(void) {
   sigaddset(&wanted, SIGRTMIN);
   sigaddset(&wanted, SIGRTMIN + 1);
   sigprocmask(SIG_BLOCK, &wanted, NULL);
-  dprintf(STDOUT_FILENO, "ready\n");
+  say("ready\n");
   int count = 0;
   for (int signal = 0; signal != SIGRTMIN + 1; count += signal == SIGRTMIN)
     signal = sigwaitinfo(&wanted, NULL);
@@ -72,7 +69,7 @@ static void hold(size_t bytes) {
   free(steady);
 }
 
-// Five spins, three yields and about 0.2 s of allocating.
+// Five spins, three yields and at least 0.1 s of allocating and sleeping.
 static void* work(void* unused) {
   prctl(PR_SET_NAME, thread_name);
   pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -90,19 +87,29 @@ static void* work(void* unused) {
   return unused;
 }
 
-static void work_on_threads(void) {
+static void on_two_threads(void* (*body)(void*)) {
   pthread_t threads[2];
-  for (int i = 0; i < 2; i++) pthread_create(&threads[i], NULL, work, NULL);
-  for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
+  for (int i = 0; i < 2; i++) threads[i] = start_thread(body, NULL);
+  for (int i = 0; i < 2; i++) join(threads[i]);
+}
+
+static _Atomic int busy_thread_count;
+
+static void* work_until_killed(void* unused) {
+  churn_for(0.05);
+  if (++busy_thread_count == 2) kill(getpid(), SIGKILL);
+  for (;;) churn(1000);
+  return unused;
 }
 
 int main(int argc, char** argv) {
   if (argc < 2) return 2;
   thread_name = argc > 2 ? argv[2] : "worker";
-  if (strcmp(argv[1], "state") == 0) print_state(argv + 2);
-  if (strcmp(argv[1], "odd-state") == 0) exec_with_odd_state(argv + 2);
-  if (strcmp(argv[1], "count-signals") == 0) count_signals();
-  if (strcmp(argv[1], "hold") == 0) hold(strtoul(argv[2], NULL, 10));
-  if (strcmp(argv[1], "threads") == 0) work_on_threads();
+  if (is(argv[1], "state")) print_state(argv + 2);
+  if (is(argv[1], "odd-state")) exec_with_odd_state(argv + 2);
+  if (is(argv[1], "count-signals")) count_signals();
+  if (is(argv[1], "hold")) hold(strtoul(argv[2], NULL, 10));
+  if (is(argv[1], "threads")) on_two_threads(work);
+  if (is(argv[1], "killed-threads")) on_two_threads(work_until_killed);
   return 0;
 }

@@ -1,13 +1,12 @@
 // build: -pthread
-// Usage: sync_calls wait FORM       takes a lock, makes a second thread wait for it, and prints how long that
-// took
+// Usage: sync_calls wait FORM       takes a lock, and makes a second thread wait for it
 //        sync_calls time_out FORM   the same, but the wait runs out
 //        sync_calls try FORM        fails 1000 tries, then succeeds in one
 //        sync_calls free FORM       takes a free lock 1000 times
 //        sync_calls yield FORM      yields 1000 times on each of two threads
+// The first two print the least and the most seconds that the wait can have lasted.
 #define _GNU_SOURCE
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -15,7 +14,7 @@
 #include <sys/syscall.h>
 #include <threads.h>
 
-#include "tests/programs/common.h"
+#include "tests/programs/sleepers.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
@@ -29,7 +28,8 @@ static atomic_int futex_word;
 
 static const char *scenario, *form;
 static struct timespec wall_deadline, steady_deadline;
-static atomic_int waiter_tid;
+static atomic_int waiter_tid, has_returned;
+static double call_seconds, cpu_before_call_seconds;
 
 #ifdef __x86_64__
 // Condition variables as programs linked before glibc 2.3.2 have them.
@@ -119,8 +119,9 @@ static struct timespec after(clockid_t clock, double seconds) {
 }
 
 static void set_deadlines(double seconds) {
-  wall_deadline = after(CLOCK_REALTIME, seconds);
+  // In this order, no wait runs out before the steady deadline.
   steady_deadline = after(CLOCK_MONOTONIC, seconds);
+  wall_deadline = after(CLOCK_REALTIME, seconds);
 }
 
 static void* waiter(void* unused) {
@@ -128,25 +129,37 @@ static void* waiter(void* unused) {
   if (strstr(form, "cond")) pthread_mutex_lock(&mutex);
   if (form_starts("cnd")) mtx_lock(&c11_mutex);
   set_deadlines(times_out ? 0.1 : 100);
+  cpu_before_call_seconds = seconds_on(CLOCK_THREAD_CPUTIME_ID);
   waiter_tid = gettid();
   const double start = seconds_on(CLOCK_MONOTONIC);
   const long result = call_form();
-  say("%f\n", seconds_on(CLOCK_MONOTONIC) - start);
+  call_seconds = seconds_on(CLOCK_MONOTONIC) - start;
+  has_returned = 1;
   REQUIRE((result != 0) == times_out);
   return unused;
 }
 
-// Asks the kernel, so that the wait is planted however loaded the machine is.
 static int is_waiting(pthread_t thread) {
-  char text[256] = "";
   clockid_t clock;
-  if (waiter_tid == 0) return 0;
-  if (form_starts("pthread_spin"))
-    return pthread_getcpuclockid(thread, &clock) == 0 && seconds_on(clock) > 0.01;
-  snprintf(text, sizeof text, "/proc/self/task/%d/stat", waiter_tid);
-  const int fd = open(text, O_RDONLY);
-  REQUIRE(read(fd, text, sizeof text - 1) > 0 && close(fd) == 0);
-  return strstr(text, ") S ") != NULL;
+  if (!form_starts("pthread_spin")) return is_asleep(waiter_tid);
+  return waiter_tid != 0 && pthread_getcpuclockid(thread, &clock) == 0 &&
+         seconds_on(clock) > cpu_before_call_seconds + 0.003;
+}
+
+// The wait covers the time from when it was seen to the release or the deadline, and lies within the call.
+static void plant_wait(void) {
+  hold();
+  const pthread_t thread = start_thread(waiter, NULL);
+  while (!has_returned && !is_waiting(thread)) usleep(200);
+  const double seen = seconds_on(CLOCK_MONOTONIC);
+  double end = (double)steady_deadline.tv_sec + (double)steady_deadline.tv_nsec / 1e9;
+  if (is(scenario, "wait")) {
+    usleep(100000);
+    end = seconds_on(CLOCK_MONOTONIC);
+    release();
+  }
+  join(thread);
+  say("[%.9f, %.9f]\n", end - seen, call_seconds);
 }
 
 static void* fail_tries(void* unused) {
@@ -186,14 +199,7 @@ int main(int argc, char** argv) {
     release();
     REQUIRE(call_form() == 0);
   } else {
-    hold();
-    const pthread_t thread = start_thread(waiter, NULL);
-    if (is(scenario, "wait")) {
-      while (!is_waiting(thread)) usleep(1000);
-      usleep(100000);
-      release();
-    }
-    join(thread);
+    plant_wait();
   }
   return 0;
 }
