@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "shim/heap/sized_word.h"
 #include "shim/memory/residency.h"
 #include "shim/memory/side_table.h"
 #include "shim/stacks/dense_blocks.h"
@@ -36,8 +37,10 @@ void identify_allocator(const LoadedObject& library, bool defines_whole_family) 
   dense_blocks::cell_shift =
       allocator.kind == AllocatorKind::chunks ? chunk::kCellShift : size_class::kCellShift;
   heap_extent.touches_only_blocks = allocator.kind == AllocatorKind::chunks;
+  // tcmalloc leaves a growing block room to grow further.
+  allocator.resizes_plainly = allocator.name != "tcmalloc";
   if (allocator.kind == AllocatorKind::chunks) open_gates.chunk_bytes = format::kLargeBytes;
-  if (allocator.kind == AllocatorKind::size_classes) open_gates.sized_bytes = size_class::kMaxBytes;
+  if (allocator.kind == AllocatorKind::size_classes) open_gates = {0, kLearnedSizes, format::kLargeBytes};
 }
 
 }  // namespace libstat

@@ -20,6 +20,8 @@ struct Allocator {
   LoadedObject library;
   uintptr_t start = 0, end = 0;  // of its code
   size_t (*usable_size)(const void*) = nullptr;
+  // A small realloc keeps its block's usable size, or else moves to the block that malloc would give.
+  bool resizes_plainly = false;
 
   [[nodiscard]] bool contains(const void* code) const {
     return address_of(code) >= start && address_of(code) < end;
@@ -52,16 +54,9 @@ inline size_t usable_bytes(const void* block) {
 
 }  // namespace chunk
 
-// Usable sizes by requested size, in steps of 8, as the allocator has shown them. 0 until it has.
 namespace size_class {
 
 inline constexpr unsigned kCellShift = 3;
-inline constexpr size_t kMaxBytes = 32 << 10;
-LIBSTAT_BUFFER inline constinit uint16_t usable_sizes[kMaxBytes / 8 + 1]{};
-
-inline uint16_t& usable_bytes(size_t requested_bytes) {
-  return usable_sizes[(requested_bytes + 7) / 8];
-}
 
 }  // namespace size_class
 

@@ -7,10 +7,28 @@
 namespace libstat {
 namespace {
 
-constexpr size_t kShortCode = 61, kLongCode = 62, kOwnCode = 63;
-constexpr size_t kLongCells = 6;
-// A block of this size owns the cells that a long size needs.
-constexpr size_t kLeastLongBytes = 49;
+constexpr size_t kOwnCode = 1;    // allocated for the shim, and not counted
+constexpr size_t kShortCode = 2;  // the size is in the next cell
+constexpr size_t kLongCode = 3;   // the size is in the next kLongCells
+constexpr size_t kValueCode = 4;  // plus the slop (glibc), or plus the size of a block that owns one cell
+constexpr size_t kLongCells = 3;
+
+// glibc splits off any spare room over 32 bytes, so only a size that was rounded up first has more slop.
+constexpr size_t kMaxPlainSlopBytes = 56;
+constexpr size_t kOneCellBytes = size_t{1} << size_class::kCellShift;
+static_assert(2 * (kValueCode + kOneCellBytes) + 1 < SizedWord::kFirstNarrowCode);
+
+// Two large blocks cannot start in the same 128 KiB.
+struct LargeEntry {
+  const void* address;
+  Block block;
+};
+static_assert(side_table::kLeafCells % sizeof(LargeEntry) == 0);
+
+LargeEntry* find_large_entry(const void* address, bool create) {
+  const uintptr_t offset = address_of(address) / format::kLargeBytes * sizeof(LargeEntry);
+  return reinterpret_cast<LargeEntry*>(side_table::find(side_table::kFirstExtraCell + offset, create));
+}
 
 bool is_chunk() {
   return allocator.kind == AllocatorKind::chunks;
@@ -42,21 +60,8 @@ bool crosses_leaves(uintptr_t index) {
 // Stores the cells after `cell`, and gives back what they held.
 bool exchange_size(int8_t* cell, uintptr_t index, size_t code, uint64_t& value) {
   uint64_t before = 0;
-  if (code == kLongCode && !crosses_leaves(index)) {
-    // In two pieces that a later load can take straight from the stores.
-    uint32_t low = 0;
-    uint16_t high = 0;
-    std::memcpy(&low, cell + 1, sizeof low);
-    std::memcpy(&high, cell + 1 + sizeof low, sizeof high);
-    const auto new_low = static_cast<uint32_t>(value);
-    const auto new_high = static_cast<uint16_t>(value >> 32);
-    std::memcpy(cell + 1, &new_low, sizeof low);
-    std::memcpy(cell + 1 + sizeof low, &new_high, sizeof high);
-    value = uint64_t{high} << 32 | low;
-    return true;
-  }
   for (size_t i = 0; i < (code == kLongCode ? kLongCells : 1); i++) {
-    int8_t* next = side_table::find(index + 1 + i, true);
+    int8_t* next = crosses_leaves(index) ? side_table::find(index + 1 + i, true) : cell + 1 + i;
     if (next == nullptr) return false;
     before |= uint64_t{static_cast<uint8_t>(*next)} << 8 * i;
     *next = static_cast<int8_t>(value >> 8 * i);
@@ -65,46 +70,79 @@ bool exchange_size(int8_t* cell, uintptr_t index, size_t code, uint64_t& value) 
   return true;
 }
 
-bool matches_size_class(size_t requested_bytes, size_t usable, bool plain) {
-  if (allocator.kind != AllocatorKind::size_classes || requested_bytes >= size_class::kMaxBytes) return false;
-  uint16_t& learned = size_class::usable_bytes(requested_bytes);
-  if (plain && load(learned) == 0 && usable % 8 == 0 && usable <= UINT16_MAX)
-    replace(learned, 0, static_cast<uint16_t>(usable));
+SizedWord word_for(size_t requested_bytes, size_t usable, bool plain) {
+  const SizedWord word(requested_bytes, usable);
+  if (!plain || requested_bytes >= kLearnedSizes) return word;
+  const SizedWord learned = load(learned_words[requested_bytes]);
+  if (!learned) store(learned_words[requested_bytes], word);
   // A debugging build, say. Every block must then be asked about.
-  if (plain && load(learned) != usable) open_gates.sized_bytes = 0;
-  return load(learned) == usable;
+  if (learned && learned != word) open_gates.learned_bytes = 0;
+  return word;
+}
+
+bool put_small_block(const void* address, const Block& block, bool plain) {
+  const uintptr_t index = index_of(address);
+  int8_t* cell = side_table::find(index, true);
+  if (cell == nullptr) return false;
+  const size_t usable = block.requested_bytes + block.slop_bytes;
+  size_t code = block.requested_bytes <= UINT8_MAX ? kShortCode : kLongCode;
+  if (!is_chunk()) {
+    if (block.requested_bytes <= kOneCellBytes) code = kValueCode + block.requested_bytes;
+    const SizedWord word = allocator.kind == AllocatorKind::size_classes
+                               ? word_for(block.requested_bytes, usable, plain)
+                               : SizedWord();
+    if (int8_t spare[4]; word && !block.sampled && !crosses_leaves(index)) {
+      word.write(cell, spare);
+      return true;
+    }
+  } else if (block.slop_bytes <= kMaxPlainSlopBytes && (chunk::header_word(address) & chunk::kIsMapped) == 0) {
+    code = kValueCode + block.slop_bytes;
+    if (!block.sampled) {
+      *cell = static_cast<int8_t>(block.slop_bytes + kSlopBias);
+      return true;
+    }
+  }
+  uint64_t size = block.requested_bytes;
+  if (code < kValueCode && !exchange_size(cell, index, code, size)) return false;
+  *cell = encode(code, block.sampled);
+  return true;
+}
+
+Found take_small_block(const void* address, int8_t* cell, Block& block) {
+  int8_t spare[4];
+  int8_t* rest = nullptr;
+  if (const SizedWord word = is_chunk() ? SizedWord() : SizedWord::read(cell, spare, rest); word) {
+    block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
+    SizedWord::clear(cell, rest);
+    return Found::counted;
+  }
+  const int8_t first = std::exchange(*cell, 0);
+  const size_t code = is_chunk() && first > 0 ? kValueCode + first - kSlopBias
+                                              : decode(static_cast<uint8_t>(first), block.sampled);
+  if (code == kOwnCode) return Found::own;
+  uint64_t size = 0;
+  if (code < kValueCode) {
+    exchange_size(cell, index_of(address), code, size);
+  } else {
+    size = is_chunk() ? chunk::usable_bytes(address) - (code - kValueCode) : code - kValueCode;
+  }
+  block.requested_bytes = size;
+  block.slop_bytes = usable_bytes(address, size) - size;
+  return Found::counted;
 }
 
 }  // namespace
 
-bool put_block(const void* address, Block& block, bool plain) {
-  const uintptr_t index = index_of(address);
-  int8_t* cell = side_table::find(index, true);
-  if (cell == nullptr) return false;
-  const size_t usable = usable_bytes(address, block.requested_bytes);
-  block.slop_bytes = usable - block.requested_bytes;
+SizedWord measure_word(const void* address, size_t requested_bytes, bool plain) {
+  return word_for(requested_bytes, usable_bytes(address, requested_bytes), plain);
+}
 
-  size_t code = block.requested_bytes < kLeastLongBytes ? 1 + block.requested_bytes : kLongCode;
-  if (is_chunk()) {
-    // glibc splits off any spare room over 32 bytes, so only a size that was rounded up first has more slop.
-    constexpr size_t kMaxPlainSlopBytes = 56;
-    const bool is_plain = block.requested_bytes < format::kLargeBytes &&
-                          block.slop_bytes <= kMaxPlainSlopBytes &&
-                          (chunk::header_word(address) & chunk::kIsMapped) == 0;
-    code = is_plain ? 1 + block.slop_bytes : usable <= UINT8_MAX ? kShortCode : kLongCode;
-    if (is_plain && !block.sampled) {
-      *cell = static_cast<int8_t>(block.slop_bytes + kSlopBias);
-      return true;
-    }
-  } else if (matches_size_class(block.requested_bytes, usable, plain) && !block.sampled &&
-             !crosses_leaves(index)) {
-    write_sized(cell, block.requested_bytes);
-    return true;
-  }
-  uint64_t size = block.requested_bytes;
-  if ((code == kLongCode || code == kShortCode) && !exchange_size(cell, index, code, size)) return false;
-  *cell = encode(code, block.sampled);
-  return true;
+bool put_block(const void* address, Block& block, bool plain) {
+  block.slop_bytes = usable_bytes(address, block.requested_bytes) - block.requested_bytes;
+  if (block.requested_bytes < format::kLargeBytes) return put_small_block(address, block, plain);
+  LargeEntry* entry = find_large_entry(address, true);
+  if (entry != nullptr) *entry = {address, block};
+  return entry != nullptr;
 }
 
 void put_own_block(const void* address) {
@@ -113,39 +151,20 @@ void put_own_block(const void* address) {
 }
 
 Found take_block(const void* address, Block& block) {
-  const uintptr_t index = index_of(address);
-  int8_t* cell = side_table::find(index, false);
-  if (cell == nullptr || *cell == 0) return Found::nothing;
-  if (int64_t bytes = 0; !is_chunk() && (is_wide_compact(cell) || read_tiny_compact(cell, bytes))) {
-    block.requested_bytes = is_wide_compact(cell) ? read_wide_compact(cell) : bytes;
-    block.slop_bytes = size_class::usable_bytes(block.requested_bytes) - block.requested_bytes;
-    std::memset(cell, 0, is_wide_compact(cell) ? 2 : 1);
-    return Found::counted;
-  }
-  if (!is_chunk() && MeasuredCells::are_at(cell)) {
-    const MeasuredCells cells = MeasuredCells::read(cell);
-    block = {cells.requested_bytes, cells.slop_bytes};
-    std::memset(cell, 0, sizeof cells);
-    return Found::counted;
-  }
-  const int8_t first = std::exchange(*cell, 0);
-  const size_t code =
-      is_chunk() && first > 0 ? 1 + first - kSlopBias : decode(static_cast<uint8_t>(first), block.sampled);
-  if (code == kOwnCode) return Found::own;
-  uint64_t size = 0;
-  if (code == kLongCode || code == kShortCode) {
-    exchange_size(cell, index, code, size);
-  } else {
-    size = is_chunk() ? chunk::usable_bytes(address) - (code - 1) : code - 1;
-  }
-  block.requested_bytes = size;
-  block.slop_bytes = usable_bytes(address, size) - size;
+  int8_t* cell = side_table::find(index_of(address), false);
+  if (cell != nullptr && *cell != 0) return take_small_block(address, cell, block);
+  LargeEntry* entry = find_large_entry(address, false);
+  if (entry == nullptr || entry->address != address) return Found::nothing;
+  entry->address = nullptr;
+  block = entry->block;
   return Found::counted;
 }
 
 bool is_tracked(const void* address) {
   const int8_t* cell = side_table::find(index_of(address), false);
-  return cell != nullptr && *cell != 0;
+  if (cell != nullptr && *cell != 0) return true;
+  const LargeEntry* entry = find_large_entry(address, false);
+  return entry != nullptr && entry->address == address;
 }
 
 }  // namespace libstat

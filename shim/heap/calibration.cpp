@@ -28,13 +28,13 @@ LIBSTAT_BUFFER Chunk chunks[kBlockCount];
 
 template <bool kChunks>
 [[gnu::noinline]] void count_one(void* address, size_t bytes) {
-  (kChunks ? count_chunk : count_sized)(address, bytes);
+  (kChunks ? count_chunk : count_learned)(address, bytes);
 }
 
 template <bool kChunks>
 [[gnu::noinline]] void release_one(const void* address) {
-  int64_t bytes = 0;
-  if ((kChunks ? retire_chunk : retire_sized)(address, bytes)) count_free_call(*local.counters);
+  Block block;
+  if ((kChunks ? retire_chunk : retire_sized)(address, block)) count_free_call(*local.counters);
 }
 
 template <bool kChunks>
@@ -53,7 +53,7 @@ uint64_t time_calls() {
 }  // namespace
 
 void calibrate_when_busy(const Thread& thread) {
-  if (thread.calls_per_beat < 64 || load(counting_picoseconds) != 0 || !replace(counting_picoseconds, 0, 1))
+  if (thread.calls_per_burst < 64 || load(counting_picoseconds) != 0 || !replace(counting_picoseconds, 0, 1))
     return;
   // Room enough that no call leaves the hot path.
   constexpr int64_t kPlenty = int64_t{1} << 50;
@@ -64,10 +64,9 @@ void calibrate_when_busy(const Thread& thread) {
 
   std::ranges::fill(scratch.thread.window_cells, sizeof scratch.cells);
   // An unlearned size would leave the hot path.
-  const auto* learned =
-      std::ranges::find_if(size_class::usable_sizes + 2, std::end(size_class::usable_sizes), std::identity());
-  if (allocator.kind != AllocatorKind::chunks && learned == std::end(size_class::usable_sizes)) return;
-  block_bytes = allocator.kind == AllocatorKind::chunks ? 24 : 8 * (learned - size_class::usable_sizes);
+  const auto* learned = std::ranges::find_if(learned_words, [](SizedWord word) { return bool{word}; });
+  if (allocator.kind != AllocatorKind::chunks && learned == std::end(learned_words)) return;
+  block_bytes = allocator.kind == AllocatorKind::chunks ? 24 : learned - learned_words;
 
   for (Chunk& chunk : chunks) chunk.header = sizeof chunk;
   const Local real = local;

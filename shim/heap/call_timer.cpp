@@ -9,7 +9,7 @@ namespace libstat {
 namespace {
 
 constexpr uint32_t kBurstCalls = 8;
-constexpr uint32_t kMostCallsPerBeat = 4096;
+constexpr uint32_t kMostCallsPerBurst = 1 << 16;
 // A burst costs some thirty readings of a clock, so the interval follows what one costs here.
 constexpr uint64_t kClockReadsPerInterval = 24'000;
 // A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
@@ -20,25 +20,25 @@ constexpr int64_t kMostEmptyTicks = 1 << 10;
 void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
   const uint64_t elapsed_ns = now_ns - std::exchange(last_ns, now_ns);
   const uint64_t interval_ns = kClockReadsPerInterval * clocks.read_cost_ns;
-  if (elapsed_ns < interval_ns / 2) spacing = std::min(kMostCallsPerBeat, spacing + spacing / 8 + 1);
+  if (elapsed_ns < interval_ns / 2) spacing = std::min(kMostCallsPerBurst, spacing + spacing / 8 + 1);
   if (elapsed_ns > interval_ns * 2) spacing = static_cast<uint32_t>(spacing * interval_ns / elapsed_ns) + 1;
 }
 
 }  // namespace
 
 void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns) {
-  if (!clocks.has_ticks || sampler::random_below(thread, thread.calls_per_beat) >= call_count) return;
-  thread.allocation_burst = {kBurstCalls, std::max(call_count, thread.calls_per_beat), 0};
-  steer(thread.calls_per_beat, thread.beat_ns, now_ns);
+  if (!clocks.has_ticks || sampler::random_below(thread, thread.calls_per_burst) >= call_count) return;
+  thread.allocation_burst = {kBurstCalls, std::max(call_count, thread.calls_per_burst), 0};
+  steer(thread.calls_per_burst, thread.beat_ns, now_ns);
 }
 
 void plan_free_burst(Thread& thread) {
   Burst& burst = thread.free_burst;
   if (burst.calls_left == 0) {
     burst = {kBurstCalls, thread.armed_frees + kBurstCalls, 0};
-    steer(thread.calls_per_beat, thread.beat_ns, now_ns());
+    steer(thread.calls_per_burst, thread.beat_ns, now_ns());
   }
-  if (burst.calls_left == 1) thread.armed_frees = sampler::random_below(thread, 2 * thread.calls_per_beat);
+  if (burst.calls_left == 1) thread.armed_frees = sampler::random_below(thread, 2 * thread.calls_per_burst);
   const int64_t room = burst.calls_left == 1 ? thread.armed_frees : 0;
   format::Gauge& frees = thread.record->heap.frees;
   frees.set(frees.value() + room, room);

@@ -145,26 +145,17 @@ void uncount_sample(Thread& thread, const RetiredBlock& block) {
 
 }  // namespace
 
-void* count_beyond_window(void* address, size_t bytes) {
+void* count_beyond_window(void* address, size_t bytes, bool plain) {
   Thread* thread = address == nullptr ? nullptr : current_thread();
   if (thread == nullptr) return address;
   if (allocator.kind == AllocatorKind::size_classes) {
-    if (size_class::usable_bytes(bytes) != 0 &&
-        side_table::aim(kSizedAllocations, address_of(address) >> size_class::kCellShift, true)) {
-      return count_sized(address, bytes);
-    }
+    const SizedWord word = measure_word(address, bytes, plain);
+    if (word && side_table::aim(kSizedAllocations, address_of(address) >> size_class::kCellShift, true))
+      return count_sized<false>(address, bytes, word);
   } else if (!is_mapped_chunk(address) &&
              side_table::aim(kChunkAllocations, address_of(address) >> chunk::kCellShift, true)) {
     return count_chunk(address, bytes);
   }
-  count_allocation(*thread, address, bytes, {.plain = true});
-  return address;
-}
-
-void* count_irregular(void* address, size_t bytes) {
-  Thread* thread = address == nullptr ? nullptr : current_thread();
-  if (thread == nullptr) return address;
-  side_table::aim(kSizedAllocations, address_of(address) >> size_class::kCellShift, true);
   count_allocation(*thread, address, bytes, {});
   return address;
 }

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "shim/heap/blocks.h"
+#include "shim/heap/sized_word.h"
 #include "shim/trace/thread.h"
 
 namespace libstat {
 
 // The ways out, in counting.cpp. Each returns `address`.
-[[gnu::cold]] void* count_beyond_window(void* address, size_t bytes);
-[[gnu::cold]] void* count_irregular(void* address, size_t bytes);
+[[gnu::cold]] void* count_beyond_window(void* address, size_t bytes, bool plain);
 [[gnu::cold]] void* count_beat(void* address, size_t bytes, int64_t growth_bytes);
 [[gnu::cold]] void* publish_growth(void* address);
 
@@ -52,87 +52,71 @@ template <WindowKind kKind, unsigned kCellShift>
 [[gnu::always_inline]] inline void* count_chunk(void* address, size_t bytes) {
   int8_t* cell = nullptr;
   if (!find_cell<kChunkAllocations, chunk::kCellShift>(address, cell))
-    return count_beyond_window(arch::hold_as_result(address), bytes);
+    return count_beyond_window(arch::hold_as_result(address), bytes, false);
   const uint64_t header = chunk::header_word(address);
   if ((header & chunk::kIsMapped) != 0) [[unlikely]]
-    return count_beyond_window(arch::hold_as_result(address), bytes);
+    return count_beyond_window(arch::hold_as_result(address), bytes, false);
   format::HeapCounters& counters = *local.counters;
   const auto biased = static_cast<int64_t>((header | chunk::kFlags) - bytes);
   *cell = static_cast<int8_t>(biased);
   return count_small(counters, address, bytes, static_cast<int64_t>(bytes), biased - kSlopBias);
 }
 
-[[gnu::always_inline]] inline void* count_sized(void* address, size_t bytes) {
+template <bool kPlain>
+[[gnu::always_inline]] inline void* count_sized(void* address, size_t bytes, SizedWord word) {
   int8_t* cell = nullptr;
-  if (!find_cell<kSizedAllocations, size_class::kCellShift>(address, cell))
-    return count_beyond_window(arch::hold_as_result(address), bytes);
-  const size_t usable_bytes = size_class::usable_bytes(bytes);
-  if (usable_bytes == 0) [[unlikely]]
-    return count_beyond_window(arch::hold_as_result(address), bytes);
+  if (!find_cell<kSizedAllocations, size_class::kCellShift>(address, cell) || !word) [[unlikely]]
+    return count_beyond_window(arch::hold_as_result(address), bytes, kPlain);
   format::HeapCounters& counters = *local.counters;
-  write_sized(cell, bytes);
-  return count_small(counters, address, bytes, static_cast<int64_t>(bytes),
-                     static_cast<int64_t>(usable_bytes - bytes));
+  word.write(cell, local.thread->spare_cells);
+  return count_small(counters, address, bytes, static_cast<int64_t>(bytes), word.slop_bytes());
 }
 
-// For a block from any call but malloc and calloc, whose usable size has to be asked for.
-inline void* count_measured(void* address, size_t bytes) {
-  int8_t* cell = nullptr;
-  if (!find_cell<kSizedAllocations, size_class::kCellShift>(address, cell))
-    return count_irregular(address, bytes);
-  const size_t usable_bytes = allocator.usable_size(address);
-  const MeasuredCells cells{.requested_bytes = static_cast<uint32_t>(bytes),
-                            .slop_bytes = static_cast<uint32_t>(usable_bytes - bytes)};
-  if (MeasuredCells::fit(bytes, usable_bytes)) {
-    std::memcpy(cell, &cells, sizeof cells);
-  } else if (usable_bytes == size_class::usable_bytes(bytes)) {
-    write_sized(cell, bytes);
-  } else {
-    return count_irregular(address, bytes);
-  }
-  return count_small(*local.counters, address, bytes, static_cast<int64_t>(bytes),
-                     static_cast<int64_t>(usable_bytes - bytes));
+// For a block from malloc or calloc, under kLearnedSizes.
+[[gnu::always_inline]] inline void* count_learned(void* address, size_t bytes) {
+  return count_sized<true>(address, bytes, learned_words[bytes]);
 }
 
-// Takes a block out of the table and the balance, before the real free: after it, another thread may be
-// handed this address. False, with nothing done, if the balance would outrun its allowance.
-template <class Cells>
-[[gnu::always_inline]] inline bool retire_compact(int8_t* cell, int64_t bytes, int64_t slop_bytes) {
-  format::HeapCounters& counters = *local.counters;
+[[gnu::always_inline]] inline void* count_measured(void* address, size_t bytes) {
+  return address == nullptr ? nullptr : count_sized<false>(address, bytes, {bytes, allocator.usable_size(address)});
+}
+
+// Takes a block out of the balance, before the real free. False, with nothing done, if the balance would
+// outrun its allowance.
+[[gnu::always_inline]] inline bool uncount_small(format::HeapCounters& counters, const Thread& thread, int64_t bytes, int64_t slop_bytes) {
   const int64_t room = counters.balance.room + bytes;
-  if (room > local.thread->allowance_bytes) [[unlikely]]
+  if (room > thread.allowance_bytes) [[unlikely]]
     return false;
   counters.balance.room = room;
   counters.slop_bytes -= slop_bytes;
-  std::memset(cell, 0, sizeof(Cells));
   return true;
 }
 
-// Each is false, with nothing done, unless the block is in the window and in a compact form.
-[[gnu::always_inline]] inline bool retire_chunk(const void* address, int64_t& bytes) {
+// Each comes before the real free: after it, another thread may be handed this address. False, with nothing
+// done, unless the block is in the window and in a compact form.
+[[gnu::always_inline]] inline bool retire_chunk(const void* address, Block& block) {
   int8_t* cell = nullptr;
   if (!find_cell<kChunkFrees, chunk::kCellShift>(address, cell)) return false;
-  bytes = static_cast<int64_t>(opaque(chunk::header_word(address) | chunk::kFlags));
+  auto bytes = static_cast<int64_t>(opaque(chunk::header_word(address) | chunk::kFlags));
   int64_t biased = *cell;  // NOLINT(bugprone-signed-char-misuse): the sign is the flag
   bytes -= biased;
-  if ((biased -= kSlopBias) < 0) [[unlikely]]
+  if ((biased -= kSlopBias) < 0 || !uncount_small(*local.counters, *local.thread, bytes, biased)) [[unlikely]]
     return false;
-  return retire_compact<uint8_t>(cell, bytes, biased);
+  *cell = 0;
+  block = {static_cast<size_t>(bytes), static_cast<size_t>(biased)};
+  return true;
 }
 
-[[gnu::always_inline]] inline bool retire_sized(const void* address, int64_t& bytes) {
+[[gnu::always_inline]] inline bool retire_sized(const void* address, Block& block) {
   int8_t* cell = nullptr;
   if (!find_cell<kSizedFrees, size_class::kCellShift>(address, cell)) return false;
-  if (is_wide_compact(cell)) [[likely]] {
-    bytes = opaque(read_wide_compact(cell));
-    return retire_compact<uint16_t>(cell, bytes, size_class::usable_bytes(bytes) - bytes);
-  }
-  if (MeasuredCells::are_at(cell)) {
-    const MeasuredCells cells = MeasuredCells::read(cell);
-    return retire_compact<MeasuredCells>(cell, bytes = cells.requested_bytes, cells.slop_bytes);
-  }
-  return read_tiny_compact(cell, bytes) &&
-         retire_compact<uint8_t>(cell, bytes, size_class::usable_bytes(bytes) - bytes);
+  int8_t* rest = nullptr;
+  const SizedWord word = SizedWord::read(cell, local.thread->spare_cells, rest);
+  if (!word || !uncount_small(*local.counters, *local.thread, word.requested_bytes(), word.slop_bytes())) [[unlikely]]
+    return false;
+  SizedWord::clear(cell, rest);
+  block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
+  return true;
 }
 
 // True if this free is to be timed.

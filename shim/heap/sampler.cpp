@@ -18,6 +18,8 @@ constexpr int64_t kLeastDensePeakBytes = 192 << 10;
 constexpr uint64_t kLeastGapBytes = 2 << 10;
 constexpr uint64_t kMostGapBytes = uint64_t{1} << 36;
 constexpr uint32_t kMostWeight = 1U << 30;
+// The bytes of half as many calls again must fit below SizeCounters::kOneCall.
+constexpr uint32_t kMostCallsPerBeat = 4096;
 // However wide churn has made the gap, a new peak should rest on about this many samples.
 constexpr uint64_t kSamplesPerPeak = 64;
 // With `auto`, small blocks count as this much larger, so that sites with many tiny calls show too.
@@ -124,7 +126,7 @@ void start(uint64_t now_ns) {
 
 void start_thread(Thread& thread) {
   thread.random = hash_with(hash_with(now_ns(), address_of(&thread)), trace::process->id);
-  thread.calls_per_beat = 8;
+  thread.calls_per_burst = 8;
   thread.allocation_burst = {1, 1, 0};
   thread.large_calls_per_timing = 1;
 }
@@ -144,9 +146,10 @@ Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
   if (beat.call_count == 0) beat = {1, one_in(thread, weight) ? weight : 0};
 
   const uint64_t until_sample = calls_until_sample(thread, weight);
+  const uint32_t spacing = std::min(thread.calls_per_burst, kMostCallsPerBeat);
   // Random, so that it cannot fall in step with a loop.
   const uint32_t until_beat =
-      weight == 1 ? 1 : 1 + thread.calls_per_beat / 2 + random_below(thread, thread.calls_per_beat);
+      weight == 1 ? 1 : 1 + spacing / 2 + random_below(thread, spacing);
   thread.sample_weights[size_class] = until_sample <= until_beat ? weight : 0;
   settle(thread, size_class, thread.record->heap.sizes.total(size_class),
          static_cast<uint32_t>(std::min<uint64_t>(until_sample, until_beat)));

@@ -29,13 +29,19 @@ template <class Real>
   return address;
 }
 
+template <class Real>
+[[gnu::noinline]] void* allocate_measured(size_t bytes, bool plain, Real real) {
+  if (bytes < gates.measured_bytes) return count_measured(real(), bytes);
+  return allocate_generally(bytes, plain, real);
+}
+
 // `kPlain` is for malloc and calloc, whose block is of the class of its size.
 template <bool kPlain, class Real>
 [[gnu::always_inline]] inline void* allocate(size_t bytes, Real real) {
   if (bytes < gates.chunk_bytes) [[likely]]
     return count_chunk(real(), bytes);
-  if (bytes < gates.sized_bytes) return kPlain ? count_sized(real(), bytes) : count_measured(real(), bytes);
-  return allocate_generally(bytes, kPlain, real);
+  if (kPlain && bytes < gates.learned_bytes) [[likely]] return count_learned(real(), bytes);
+  return allocate_measured(bytes, kPlain, real);
 }
 
 template <class Real>
@@ -89,8 +95,8 @@ template <class Real>
   Thread* thread = current_thread();
   if (thread == nullptr || address == nullptr) return real(address);
   time_header_read(*thread, address);
-  int64_t bytes = 0;
-  if (aim_for_free(address) && (retire_chunk(address, bytes) || retire_sized(address, bytes))) {
+  Block block;
+  if (aim_for_free(address) && (retire_chunk(address, block) || retire_sized(address, block))) {
     return release_retired(*local.counters, address, real);
   }
   release_generally(*thread, address, real);
@@ -99,17 +105,17 @@ template <class Real>
 template <class Real>
 [[gnu::always_inline]] inline void release_sized(void* address, Real real) {
   format::HeapCounters* counters = local.counters;
+  if (Block block; retire_sized(address, block)) [[likely]]
+    return release_retired(*counters, address, real);
   // Common, and it does nothing in the allocators that we know.
   if (address == nullptr && allocator.kind != AllocatorKind::unknown) return;
-  if (int64_t bytes = 0; retire_sized(address, bytes)) [[likely]]
-    return release_retired(*counters, address, real);
   release_beyond_window(address, real);
 }
 
 template <class Real>
 [[gnu::always_inline]] inline void release(void* address, Real real) {
   format::HeapCounters* counters = local.counters;
-  if (int64_t bytes = 0; retire_chunk(address, bytes)) [[likely]]
+  if (Block block; retire_chunk(address, block)) [[likely]]
     return release_retired(*counters, address, real);
   release_sized(address, real);
 }

@@ -23,15 +23,17 @@ namespace {
 // Taking the old size off first cannot change the peak.
 template <bool kChunks>
 [[gnu::noinline]] void* reallocate_compact(void* old_address, size_t bytes) {
-  int64_t old_bytes = 0;
-  if (bytes == 0 || !(kChunks ? retire_chunk(old_address, old_bytes) : retire_sized(old_address, old_bytes)))
+  Block old;
+  if (bytes == 0 || !(kChunks ? retire_chunk(old_address, old) : retire_sized(old_address, old)))
       [[unlikely]]
     return reallocate_generally(old_address, bytes);
   void* address = LIBSTAT_KNOWN_NEXT(realloc)(old_address, bytes);
   if (address == nullptr) [[unlikely]]
-    return restore_compact(old_address, old_bytes);
-  count_resize(*local.counters, address != old_address, old_bytes, bytes);
-  return kChunks ? count_chunk(address, bytes) : count_measured(address, bytes);
+    return restore_compact(old_address, old.requested_bytes);
+  count_resize(*local.counters, address != old_address, old.requested_bytes, bytes);
+  if (kChunks) return count_chunk(address, bytes);
+  if (bytes >= gates.learned_bytes || !allocator.resizes_plainly) [[unlikely]] return count_measured(address, bytes);
+  return count_sized<true>(address, bytes, address != old_address ? learned_words[bytes] : SizedWord(bytes, old.requested_bytes + old.slop_bytes));
 }
 
 }  // namespace
@@ -55,11 +57,11 @@ void* hook_realloc(void* address, size_t bytes) {
     const auto by_malloc = [=] { return LIBSTAT_KNOWN_NEXT(malloc)(bytes); };
     if (bytes < gates.chunk_bytes) [[likely]]
       return count_chunk(by_malloc(), bytes);
-    if (bytes < gates.sized_bytes) return count_sized(by_malloc(), bytes);
+    if (bytes < gates.learned_bytes) return count_learned(by_malloc(), bytes);
     return reallocate_generally(nullptr, bytes);
   }
   if (bytes < gates.chunk_bytes) return reallocate_compact<true>(address, bytes);
-  return bytes < gates.sized_bytes ? reallocate_compact<false>(address, bytes)
+  return bytes < gates.measured_bytes ? reallocate_compact<false>(address, bytes)
                                    : reallocate_generally(address, bytes);
 }
 

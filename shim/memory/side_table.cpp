@@ -13,7 +13,7 @@ namespace {
 // Far from where the kernel, Go, the JVM and mimalloc put things.
 constexpr uintptr_t kFlatBase = 0x3000'0000'0000;
 constexpr size_t kBranchLeaves = 8192;
-constexpr size_t kBranchCount = 8192;
+constexpr size_t kBranchCount = (kFirstExtraCell + kExtraCells) / kLeafCells / kBranchLeaves;
 
 struct Leaf {
   int8_t* cells;

@@ -11,6 +11,9 @@ namespace libstat::side_table {
 inline constexpr unsigned kLeafShift = 19;
 inline constexpr uintptr_t kLeafCells = uintptr_t{1} << kLeafShift;
 
+// Cells from here on belong to no address.
+inline constexpr uintptr_t kFirstExtraCell = uintptr_t{1} << 45, kExtraCells = uintptr_t{1} << 36;
+
 // Off for allocators that we do not know: a sanitizer has its own plans for the address space.
 inline bool joins_leaves = false;
 

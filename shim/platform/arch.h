@@ -50,6 +50,13 @@ inline uint64_t highest_bit(uint64_t word) {
   return word;
 }
 
+// Without a branch, which GCC would make of it.
+template <class T>
+[[gnu::always_inline]] inline T choose_by_parity(uint32_t word, T if_odd, T if_even) {
+  asm("test $1, %b2; cmovnz %1, %0" : "+r"(if_even) : "r"(if_odd), "r"(word) : "cc");
+  return if_even;
+}
+
 // Spares the moves that come of the compiler lending the result register out meanwhile.
 [[gnu::always_inline]] inline void* hold_as_result(void* pointer) {
   asm volatile("" : "+a"(pointer));
@@ -99,6 +106,11 @@ inline void relax() {
 }
 inline uint64_t highest_bit(uint64_t word) {
   return 63 ^ __builtin_clzl(word);
+}
+
+template <class T>
+T choose_by_parity(uint32_t word, T if_odd, T if_even) {
+  return word % 2 != 0 ? if_odd : if_even;
 }
 
 inline void* hold_as_result(void* pointer) {

@@ -35,6 +35,7 @@ struct Burst {
 // Lives in memory that a fork wipes, however it was made. Zeros close the windows, so the child's first
 // call leaves the hot path before it can count into its parent's record.
 struct alignas(64) Thread {
+  int8_t spare_cells[4];  // never read: see SizedWord
   format::ThreadRecord* record;
   uintptr_t window_cells[kWindowKindCount];
   int64_t allowance_bytes;  // how far the balance may move unpublished
@@ -49,7 +50,7 @@ struct alignas(64) Thread {
   uint64_t random;
   uint32_t armed_calls[format::kSmallClassCount];     // 0 if the class has drawn nothing yet
   uint32_t sample_weights[format::kSmallClassCount];  // 0 if the armed call is only a heartbeat
-  uint32_t calls_per_beat, armed_frees;
+  uint32_t calls_per_burst, armed_frees;
   uint64_t beat_ns, settled_count, gap_epoch;
   uint64_t step_allocated_bytes;  // when the peak last grew by a step
   int64_t step_balance_bytes;
@@ -82,10 +83,11 @@ inline constinit Thread unattached_thread{};
 // Every Thread of this image, newest first. None is ever removed.
 inline Thread* all_threads = nullptr;
 
-// Requests under a gate take that hot path. At most one is open: see heap/allocator.h.
+// Requests under a gate take that hot path. Which are open depends on the allocator: see heap/allocator.h.
 struct Gates {
   size_t chunk_bytes;
-  size_t sized_bytes;
+  size_t learned_bytes;   // the size tells the usable size
+  size_t measured_bytes;  // the allocator has to be asked
 };
 inline Gates open_gates{};
 // Apart from Local, or the compiler saves that address across the real call at the cost of a register.

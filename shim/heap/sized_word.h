@@ -1,0 +1,96 @@
+// The compact form of a block from an allocator with size classes: one word with its size and its slop.
+//
+//   bit  31      18 17       1 0
+//        |  slop   |   size   |1|   wide: the block owns four cells, and they hold the word
+//        |  slop   |   code   |0|   narrow: its one cell holds the low byte, and a table gives the rest
+//
+// Programs mix the two at random, so nothing here branches on which it is.
+#pragma once
+
+#include <array>
+#include <cstring>
+
+#include "shim/format/thread.h"
+#include "shim/heap/allocator.h"
+#include "shim/platform/arch.h"
+
+namespace libstat {
+
+class SizedWord {
+ public:
+  // Narrow codes start after those of blocks.cpp.
+  static constexpr size_t kFirstNarrowCode = 28;
+
+  // Not valid.
+  constexpr SizedWord() = default;
+
+  // Not valid unless they fit.
+  constexpr SizedWord(size_t requested_bytes, size_t usable_bytes) {
+    const size_t slop_bytes = usable_bytes - requested_bytes;
+    if (slop_bytes >= size_t{1} << (32 - kSlopShift)) return;
+    if (usable_bytes >= kWideBytes) [[likely]] {
+      bits_ = wide_bits(requested_bytes, slop_bytes);
+    } else if (usable_bytes % kCellBytes == 0) {
+      bits_ = static_cast<uint32_t>(slop_bytes << kSlopShift | 2 * narrow_code(requested_bytes, usable_bytes));
+    }
+  }
+
+  explicit constexpr operator bool() const { return bits_ != 0; }
+  bool operator==(const SizedWord&) const = default;
+  [[nodiscard]] int64_t slop_bytes() const { return bits_ >> kSlopShift; }
+  // Of a word that was read.
+  [[nodiscard]] int64_t requested_bytes() const { return bits_ % (1U << kSlopShift) / 2; }
+
+  // `spare` takes what a narrow block has no cells for.
+  void write(int8_t* cell, int8_t* spare) const {
+    *cell = static_cast<int8_t>(bits_);
+    std::memcpy(arch::choose_by_parity(bits_, cell, spare), &bits_, sizeof bits_);
+  }
+
+  // Not valid unless the cells hold one. `rest` is set for clear().
+  static SizedWord read(int8_t* cell, int8_t* spare, int8_t*& rest);
+
+  static void clear(int8_t* cell, int8_t* rest) {
+    *cell = 0;
+    std::memset(rest, 0, sizeof bits_);
+  }
+
+ private:
+  static constexpr unsigned kSlopShift = 18;
+  static constexpr size_t kCellBytes = size_t{1} << size_class::kCellShift;
+  static constexpr size_t kWideBytes = sizeof(uint32_t) * kCellBytes;
+  static_assert(format::kLargeBytes == size_t{1} << (kSlopShift - 1));
+
+  static constexpr uint32_t wide_bits(size_t requested_bytes, size_t slop_bytes) {
+    return static_cast<uint32_t>(slop_bytes << kSlopShift | (2 * requested_bytes + 1));
+  }
+  static constexpr size_t narrow_code(size_t requested_bytes, size_t usable_bytes) {
+    return kFirstNarrowCode + 3 * usable_bytes + requested_bytes;
+  }
+  static const std::array<uint32_t, 256> kWidened;
+
+  uint32_t bits_ = 0;
+};
+
+inline constexpr std::array<uint32_t, 256> SizedWord::kWidened = [] {
+  std::array<uint32_t, 256> words{};
+  for (size_t usable_bytes = 0; usable_bytes < kWideBytes; usable_bytes += kCellBytes) {
+    for (size_t bytes = 0; bytes <= usable_bytes; bytes++)
+      words.at(2 * narrow_code(bytes, usable_bytes)) = wide_bits(bytes, usable_bytes - bytes);
+  }
+  return words;
+}();
+
+inline SizedWord SizedWord::read(int8_t* cell, int8_t* spare, int8_t*& rest) {
+  const auto first = static_cast<uint8_t>(*cell);
+  SizedWord word;
+  std::memcpy(&word.bits_, arch::choose_by_parity<const void*>(first, cell, &kWidened[first]), sizeof word.bits_);
+  rest = arch::choose_by_parity(first, cell, spare);
+  return word;
+}
+
+// What malloc gives for each small size, as the allocator has shown it. Not valid until it has.
+inline constexpr size_t kLearnedSizes = 12 << 10;
+LIBSTAT_BUFFER inline constinit SizedWord learned_words[kLearnedSizes];
+
+}  // namespace libstat
