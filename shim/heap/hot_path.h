@@ -77,8 +77,10 @@ template <bool kPlain>
   return count_sized<true>(address, bytes, learned_words[bytes]);
 }
 
-[[gnu::always_inline]] inline void* count_measured(void* address, size_t bytes) {
-  return address == nullptr ? nullptr : count_sized<false>(address, bytes, {bytes, allocator.usable_size(address)});
+// For any other small block, whose usable size has to be asked for.
+[[gnu::noinline]] inline void* count_measured(void* address, size_t bytes) {
+  if (address == nullptr) return nullptr;
+  return count_sized<false>(address, bytes, {bytes, allocator.usable_size(address)});
 }
 
 // Takes a block out of the balance, before the real free. False, with nothing done, if the balance would

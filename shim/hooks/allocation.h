@@ -29,19 +29,14 @@ template <class Real>
   return address;
 }
 
-template <class Real>
-[[gnu::noinline]] void* allocate_measured(size_t bytes, bool plain, Real real) {
-  if (bytes < gates.measured_bytes) return count_measured(real(), bytes);
-  return allocate_generally(bytes, plain, real);
-}
-
 // `kPlain` is for malloc and calloc, whose block is of the class of its size.
 template <bool kPlain, class Real>
 [[gnu::always_inline]] inline void* allocate(size_t bytes, Real real) {
   if (bytes < gates.chunk_bytes) [[likely]]
     return count_chunk(real(), bytes);
   if (kPlain && bytes < gates.learned_bytes) [[likely]] return count_learned(real(), bytes);
-  return allocate_measured(bytes, kPlain, real);
+  if (bytes < gates.measured_bytes) return count_measured(real(), bytes);
+  return allocate_generally(bytes, kPlain, real);
 }
 
 template <class Real>

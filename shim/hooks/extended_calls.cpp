@@ -83,17 +83,6 @@ void free_whole_heap(void* heap) {
     case Shape::destroy_heap:
       free_whole_heap(reinterpret_cast<void*>(arguments[0]));
       return real();
-    case Shape::aligned_new:
-      // The C++ runtime would round the size up before any hook saw it.
-      if (allocator.kind == AllocatorKind::chunks && std::has_single_bit(arguments[1]) &&
-          bytes <= PTRDIFF_MAX) {
-        const size_t alignment = std::max(arguments[1], sizeof(void*));
-        result = allocate_generally(bytes, false, [=] {
-          return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment,
-                                                   round_up(std::max<size_t>(bytes, 1), alignment));
-        });
-      }
-      return result != nullptr ? result : count_afterwards(real(), bytes);
     default:
       return count_afterwards(real(), bytes);
   }
@@ -115,13 +104,24 @@ void* fast_new(size_t bytes) {
   return address != nullptr ? address : real_new(kIndex, bytes, address_of(reals));
 }
 
+// The C++ runtime would round the size up before any hook saw it, so this makes its call for it.
+void* aligned_chunk(size_t bytes, size_t alignment) {
+  // The compact form has room for this much more slop.
+  constexpr size_t kMostCompactAlignment = 64;
+  if (bytes > PTRDIFF_MAX) return nullptr;
+  alignment = std::max(alignment, sizeof(void*));
+  const size_t rounded_bytes = (std::max<size_t>(bytes, 1) + alignment - 1) & -alignment;
+  const auto real = [=] { return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment, rounded_bytes); };
+  return rounded_bytes - bytes <= kMostCompactAlignment && bytes < gates.chunk_bytes ? count_chunk(real(), bytes) : allocate_generally(bytes, false, real);
+}
+
 template <size_t kIndex>
 void* fast_aligned_new(size_t bytes, size_t alignment) {
-  // The C++ runtime rounds the size up to the alignment, which for any type it already is.
-  const bool is_exact = allocator.kind != AllocatorKind::chunks || (bytes & (alignment - 1)) == 0;
-  const bool is_regular =
-      bytes != 0 && alignment >= sizeof(void*) && (alignment & (alignment - 1)) == 0 && is_exact;
-  void* address = is_regular ? hook_memalign(alignment, bytes) : nullptr;
+  void* address = nullptr;
+  if (alignment != 0 && (alignment & (alignment - 1)) == 0) {
+    if (allocator.kind == AllocatorKind::chunks) address = aligned_chunk(bytes, alignment);
+    else if (bytes != 0) address = hook_memalign(alignment, bytes);
+  }
   return address != nullptr ? address : real_new(kIndex, bytes, alignment);
 }
 

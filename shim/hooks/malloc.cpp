@@ -36,6 +36,15 @@ template <bool kChunks>
   return count_sized<true>(address, bytes, address != old_address ? learned_words[bytes] : SizedWord(bytes, old.requested_bytes + old.slop_bytes));
 }
 
+[[gnu::noinline]] int align_generally(void** result, size_t alignment, size_t bytes) {
+  int error = 0;
+  allocate_generally(bytes, false, [&] {
+    error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
+    return error == 0 ? *result : nullptr;
+  });
+  return error;
+}
+
 }  // namespace
 
 void* hook_malloc(size_t bytes) {
@@ -78,12 +87,12 @@ void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
 }
 
 int hook_posix_memalign(void** result, size_t alignment, size_t bytes) {
-  int error = 0;
-  allocate<false>(bytes, [&] {
-    error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
-    return error == 0 ? *result : nullptr;
-  });
-  return error;
+  const bool is_chunk = bytes < gates.chunk_bytes;
+  if (!is_chunk && bytes >= gates.measured_bytes) [[unlikely]] return align_generally(result, alignment, bytes);
+  const int error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
+  if (error != 0) [[unlikely]] return error;
+  allocator.kind == AllocatorKind::chunks ? count_chunk(*result, bytes) : count_measured(*result, bytes);
+  return 0;
 }
 
 void* hook_aligned_alloc(size_t alignment, size_t bytes) {
