@@ -46,6 +46,8 @@ void check_against_ledger(const Arguments& command, const std::string& scenario,
   else
     CHECK(added["max_live_bytes"] >= number(ledger, "max_live_bytes"));
   CHECK(added["small.call_count"] + added["large.call_count"] == number(ledger, "call_count"));
+  CHECK(added["large.call_count"] == number(ledger, "large_call_count"));
+  CHECK(added["large.max_live_bytes"] == number(ledger, "large_max_live_bytes"));
   CHECK(number(added.report, "run.heap.max_live_error_bytes") == 0);
   CHECK_FALSE(has_note(added.report["run"], "heap_not_observed"));
   // Slop has no true value if the allocator contradicts itself.
@@ -83,7 +85,8 @@ TEST_CASE("every C entry point is counted to the byte") {
 TEST_CASE("resizes, failures, spikes and slop are counted to the byte") {
   const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
   CAPTURE(allocator);
-  for (const char* scenario : {"resizes", "growth", "failures", "spike", "small_spikes", "slop", "mixed"})
+  for (const char* scenario :
+       {"resizes", "growth", "failures", "spike", "small_spikes", "slop", "mixed", "tiny", "large_runs"})
     check_against_ledger({program("heap_calls")}, scenario, on_allocator(allocator));
 }
 
@@ -95,16 +98,18 @@ TEST_CASE("taking stacks changes no count") {
   const std::string stacks = GENERATE("all", "off", "4096");
   const std::string allocator = GENERATE("glibc", "mimalloc");
   CAPTURE(stacks, allocator);
-  for (const char* scenario : {"mixed", "failures", "slop"})
+  for (const char* scenario : {"mixed", "failures", "slop", "tiny", "large_runs"})
     check_against_ledger({program("heap_calls")}, scenario, on_allocator(allocator, stacks));
   check_against_ledger({program("new_calls")}, "aligned_array", on_allocator(allocator, stacks));
 }
 
 TEST_CASE("glibc's tunables change no count") {
-  const std::string tunable = GENERATE("tcache_count=0", "mmap_threshold=64", "mmap_max=0", "perturb=85");
+  const std::string tunable =
+      GENERATE("tcache_count=0", "mmap_threshold=64", "mmap_max=0", "perturb=85", "hugetlb=1");
   CAPTURE(tunable);
-  check_against_ledger({program("heap_calls")}, "mixed",
-                       {.env = {{"GLIBC_TUNABLES", "glibc.malloc." + tunable}}});
+  for (const char* scenario : {"mixed", "large_runs"})
+    check_against_ledger({program("heap_calls")}, scenario,
+                         {.env = {{"GLIBC_TUNABLES", "glibc.malloc." + tunable}}});
 }
 
 TEST_CASE("a program at a fixed address is not taken for one with its own malloc") {
@@ -120,7 +125,7 @@ TEST_CASE("two copies of the shim count each call once") {
 }
 
 TEST_CASE("SIGKILL loses no count") {
-  const std::string scenario = GENERATE("malloc", "spike", "small_spikes", "mixed");
+  const std::string scenario = GENERATE("malloc", "spike", "small_spikes", "mixed", "large_runs");
   const Recording recording({program("heap_calls"), scenario, "kill"});
   REQUIRE(recording.outcome.status == 128 + SIGKILL);
   const Json ledger = Json::parse(recording.outcome.out);
@@ -142,7 +147,7 @@ TEST_CASE("large blocks have their own calls and peak") {
 TEST_CASE("every form of operator new and delete counts once, with the size that was asked for") {
   const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
   CAPTURE(allocator);
-  for (const char* scenario : {"single", "array", "aligned_single", "aligned_array"})
+  for (const char* scenario : {"single", "array", "aligned_single", "aligned_array", "every_alignment"})
     check_against_ledger({program("new_calls")}, scenario, on_allocator(allocator));
   check_against_ledger({program("new_calls_bound_now")}, "aligned_array", on_allocator(allocator));
 }

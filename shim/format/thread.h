@@ -2,6 +2,7 @@
 // it may be killed or read between any two of them, so each total is stored in a way that cannot tear.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 
@@ -50,6 +51,13 @@ struct SizeCounters {
   uint32_t sequence;
   uint32_t changing_class;
   Tally changing;
+
+  // Both words change in one store, so a kill cannot part them.
+  void add_large(size_t bytes) {
+    using Both [[gnu::vector_size(16), gnu::may_alias, gnu::aligned(8)]] = uint64_t;
+    Tally& tally = settled[std::min<size_t>(std::bit_width(bytes), kClassCount - 1)];
+    *reinterpret_cast<volatile Both*>(&tally) = *reinterpret_cast<Both*>(&tally) + Both{1, bytes};
+  }
 
   // For the owner, or for a copy that nothing writes to.
   [[nodiscard]] Tally total(size_t size_class) const {

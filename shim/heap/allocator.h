@@ -1,6 +1,7 @@
 // All that the shim assumes about the allocator behind it.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 
 #include "shim/platform/elf.h"
@@ -20,7 +21,8 @@ struct Allocator {
   LoadedObject library;
   uintptr_t start = 0, end = 0;  // of its code
   size_t (*usable_size)(const void*) = nullptr;
-  // A small realloc keeps its block's usable size, or else moves to the block that malloc would give.
+  // Under kLearnedSizes, realloc keeps the block as it is, or else moves to the one that malloc would give:
+  // see mimalloc's _mi_heap_realloc_zero and jemalloc's arena_ralloc_no_move.
   bool resizes_plainly = false;
 
   [[nodiscard]] bool contains(const void* code) const {
@@ -39,7 +41,11 @@ namespace chunk {
 
 inline constexpr unsigned kCellShift = 5;
 inline constexpr uint64_t kIsMapped = 2, kInThreadArena = 4, kFlags = 7;
-inline constexpr size_t kArenaBytes = 64 << 20;
+inline constexpr size_t kHeaderBytes = 16, kArenaBytes = 64 << 20;
+
+inline uintptr_t cell_of(const void* block) {
+  return address_of(block) >> kCellShift;
+}
 
 inline uint64_t header_word(const void* block, int words_before = 1) {
   uint64_t word = 0;
@@ -49,7 +55,7 @@ inline uint64_t header_word(const void* block, int words_before = 1) {
 
 inline size_t usable_bytes(const void* block) {
   const uint64_t word = header_word(block);
-  return (word & ~kFlags) - ((word & kIsMapped) != 0 ? 16 : 8);
+  return (word & ~kFlags) - ((word & kIsMapped) != 0 ? kHeaderBytes : kHeaderBytes / 2);
 }
 
 }  // namespace chunk
@@ -58,6 +64,16 @@ namespace size_class {
 
 inline constexpr unsigned kCellShift = 3;
 
+inline uintptr_t cell_of(const void* block) {
+  return address_of(block) >> kCellShift;
+}
+
 }  // namespace size_class
+
+inline size_t usable_bytes(const void* block, size_t requested_bytes) {
+  if (allocator.kind == AllocatorKind::chunks) return chunk::usable_bytes(block);
+  if (allocator.usable_size == nullptr) return requested_bytes;
+  return std::max(allocator.usable_size(block), requested_bytes);
+}
 
 }  // namespace libstat

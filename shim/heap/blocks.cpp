@@ -18,16 +18,8 @@ constexpr size_t kMaxPlainSlopBytes = 56;
 constexpr size_t kOneCellBytes = size_t{1} << size_class::kCellShift;
 static_assert(2 * (kValueCode + kOneCellBytes) + 1 < SizedWord::kFirstNarrowCode);
 
-// Two large blocks cannot start in the same 128 KiB.
-struct LargeEntry {
-  const void* address;
-  Block block;
-};
-static_assert(side_table::kLeafCells % sizeof(LargeEntry) == 0);
-
 LargeEntry* find_large_entry(const void* address, bool create) {
-  const uintptr_t offset = address_of(address) / format::kLargeBytes * sizeof(LargeEntry);
-  return reinterpret_cast<LargeEntry*>(side_table::find(side_table::kFirstExtraCell + offset, create));
+  return reinterpret_cast<LargeEntry*>(side_table::find(LargeEntry::index_of(address), create));
 }
 
 bool is_chunk() {
@@ -44,13 +36,7 @@ size_t decode(uint8_t cell, bool& sampled) {
 }
 
 uintptr_t index_of(const void* address) {
-  return address_of(address) >> (is_chunk() ? chunk::kCellShift : size_class::kCellShift);
-}
-
-size_t usable_bytes(const void* address, size_t requested_bytes) {
-  if (is_chunk()) return chunk::usable_bytes(address);
-  if (allocator.usable_size == nullptr) return requested_bytes;
-  return std::max(allocator.usable_size(address), requested_bytes);
+  return is_chunk() ? chunk::cell_of(address) : size_class::cell_of(address);
 }
 
 bool crosses_leaves(uintptr_t index) {
@@ -95,7 +81,8 @@ bool put_small_block(const void* address, const Block& block, bool plain) {
       word.write(cell, spare);
       return true;
     }
-  } else if (block.slop_bytes <= kMaxPlainSlopBytes && (chunk::header_word(address) & chunk::kIsMapped) == 0) {
+  } else if (block.slop_bytes <= kMaxPlainSlopBytes &&
+             (chunk::header_word(address) & chunk::kIsMapped) == 0) {
     code = kValueCode + block.slop_bytes;
     if (!block.sampled) {
       *cell = static_cast<int8_t>(block.slop_bytes + kSlopBias);
@@ -157,6 +144,8 @@ Found take_block(const void* address, Block& block) {
   if (entry == nullptr || entry->address != address) return Found::nothing;
   entry->address = nullptr;
   block = entry->block;
+  // A page that was only read would count as resident, though it is not.
+  if (cell != nullptr) *cell = 0;
   return Found::counted;
 }
 

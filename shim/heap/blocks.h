@@ -11,6 +11,7 @@
 #pragma once
 
 #include "shim/heap/sized_word.h"
+#include "shim/memory/side_table.h"
 
 namespace libstat {
 
@@ -19,6 +20,17 @@ struct Block {
   size_t slop_bytes = 0;
   bool sampled = false;
 };
+
+// Two large blocks cannot start in the same 128 KiB.
+struct LargeEntry {
+  const void* address;
+  Block block;
+
+  static uintptr_t index_of(const void* address) {
+    return side_table::kFirstExtraCell + address_of(address) / format::kLargeBytes * sizeof(LargeEntry);
+  }
+};
+static_assert(side_table::kLeafCells % sizeof(LargeEntry) == 0);
 
 // (header | kFlags) - requested is the slop plus this, so neither direction needs another step.
 inline constexpr int kSlopBias = 15;

@@ -10,8 +10,14 @@ namespace {
 
 constexpr uint32_t kBurstCalls = 8;
 constexpr uint32_t kMostCallsPerBurst = 1 << 16;
+// A run of large calls has no other heartbeat.
+constexpr uint32_t kMostLargeCallsPerTiming = 1 << 12;
 // A burst costs some thirty readings of a clock, so the interval follows what one costs here.
 constexpr uint64_t kClockReadsPerInterval = 24'000;
+// So long without a timed call means that the calls have slowed down.
+constexpr uint64_t kOverdueNs = 10 * kMillisecond;
+// The first steps of spacing say little: a program may just be setting up.
+constexpr uint32_t kLeastRunSpacing = 32;
 // A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
 constexpr int64_t kSmallOutlierTicks = 1 << 15, kLargeOutlierTicks = 1 << 19;
 constexpr int64_t kMostEmptyTicks = 1 << 10;
@@ -27,16 +33,18 @@ void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
 }  // namespace
 
 void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns) {
+  if (now_ns > thread.burst_ns + kOverdueNs && thread.calls_per_burst > call_count)
+    thread.calls_per_burst = std::max(call_count, thread.calls_per_burst / 4);
   if (!clocks.has_ticks || sampler::random_below(thread, thread.calls_per_burst) >= call_count) return;
   thread.allocation_burst = {kBurstCalls, std::max(call_count, thread.calls_per_burst), 0};
-  steer(thread.calls_per_burst, thread.beat_ns, now_ns);
+  steer(thread.calls_per_burst, thread.burst_ns, now_ns);
 }
 
 void plan_free_burst(Thread& thread) {
   Burst& burst = thread.free_burst;
   if (burst.calls_left == 0) {
     burst = {kBurstCalls, thread.armed_frees + kBurstCalls, 0};
-    steer(thread.calls_per_burst, thread.beat_ns, now_ns());
+    steer(thread.calls_per_burst, thread.burst_ns, now_ns());
   }
   if (burst.calls_left == 1) thread.armed_frees = sampler::random_below(thread, 2 * thread.calls_per_burst);
   const int64_t room = burst.calls_left == 1 ? thread.armed_frees : 0;
@@ -73,15 +81,15 @@ CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
 
 void CallTimer::choose_large() {
   uint32_t& spacing = thread_.large_calls_per_timing;
-  if (spacing > 1) {
+  if (thread_.untimed_large_calls > 0) {
     const uint64_t coarse_ns = coarse_now_ns();
-    const uint64_t idle_ns = coarse_ns - std::exchange(thread_.large_coarse_ns, coarse_ns);
-    if (idle_ns > 10 * kMillisecond) spacing = 1;
-    if (!sampler::one_in(thread_, spacing)) {
-      // The first steps of spacing say little: a program may just be setting up.
-      wants_clock_ = idle_ns != 0 || spacing < 32;
+    if (coarse_ns < thread_.large_timed_ns + kOverdueNs) {
+      thread_.untimed_large_calls--;
+      wants_clock_ =
+          std::exchange(thread_.large_coarse_ns, coarse_ns) != coarse_ns || spacing < kLeastRunSpacing;
       return;
     }
+    spacing = 1;
   }
   times_ = &thread_.large_times;
   weight_ = spacing;
@@ -89,6 +97,9 @@ void CallTimer::choose_large() {
   start_cpu_ns_ = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   thread_.large_coarse_ns = coarse_now_ns();
   steer(spacing, thread_.large_timed_ns, start_ns_);
+  spacing = std::min(spacing, kMostLargeCallsPerTiming);
+  thread_.untimed_large_calls = sampler::random_below(thread_, 2 * spacing - 1);
+  thread_.is_in_large_run = spacing >= kLeastRunSpacing && allocator.kind != AllocatorKind::unknown;
 }
 
 void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {

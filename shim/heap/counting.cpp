@@ -6,6 +6,7 @@
 
 #include "shim/heap/calibration.h"
 #include "shim/heap/call_timer.h"
+#include "shim/heap/chunk_mappings.h"
 #include "shim/heap/sampler.h"
 #include "shim/memory/mappings.h"
 #include "shim/memory/side_table.h"
@@ -14,30 +15,6 @@
 
 namespace libstat {
 namespace {
-
-// glibc maps memory by calls that no hook sees, so its blocks have to tell.
-bool is_mapped_chunk(const void* address) {
-  return allocator.kind == AllocatorKind::chunks && (chunk::header_word(address) & chunk::kIsMapped) != 0;
-}
-
-std::pair<uintptr_t, size_t> mapping_of_chunk(const void* address) {
-  const uint64_t lead_bytes = chunk::header_word(address, 2);
-  return {address_of(address) - 16 - lead_bytes, lead_bytes + (chunk::header_word(address) & ~chunk::kFlags)};
-}
-
-void note_mapped_chunk(const void* address) {
-  const InsideScope inside(Inside::shim);
-  const auto [start, bytes] = mapping_of_chunk(address);
-  mappings::assign(start, bytes, mappings::kAllocator);
-}
-
-void note_arena(Thread& thread, const void* address) {
-  if (allocator.kind != AllocatorKind::chunks || (chunk::header_word(address) & chunk::kInThreadArena) == 0)
-    return;
-  const uintptr_t arena = address_of(address) / chunk::kArenaBytes * chunk::kArenaBytes;
-  if (std::exchange(thread.known_arena, arena) != arena)
-    mappings::assign(arena, chunk::kArenaBytes, mappings::kAllocator);
-}
 
 bool samples_everything() {
   return trace::process->stack_mode == format::StackMode::all;
@@ -53,19 +30,6 @@ void mark_sampled(const void* address, Block& block, bool sampled) {
   take_block(address, block);
   block.sampled = sampled;
   put_block(address, block);
-}
-
-void sample_block(Work& work, const void* address, uint32_t weight) {
-  publish_for_sites(work.thread, work.start_ns);
-  const format::SiteRecord* site = nullptr;
-  if (const HoldingStacks holding; holding && is_tracked(address)) {
-    Block block;
-    mark_sampled(address, block, true);
-    site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
-    if (site == nullptr) mark_sampled(address, block, false);
-  }
-  if (site == nullptr) trace::count_lost_record();
-  sampler::paid_for_stack(work, site == nullptr ? 0 : site->sample_count);
 }
 
 // True if the balance now has to be published.
@@ -90,7 +54,7 @@ void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call ca
     balance.room += bytes;
   } else if (!call.wants_clock) {
     const InsideScope inside(Inside::shim);
-    publish_balance(thread, 0, bytes);
+    publish_in_large_run(thread, bytes);
   } else if (Work work(thread); is_large) {
     publish_balance(thread, work.start_ns, bytes);
   } else {
@@ -104,13 +68,15 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
   const InsideScope inside(Inside::allocator);
   std::optional<Work> work;
   if (call.wants_clock) work.emplace(thread);
+  sampler::tally_large(thread, block.requested_bytes);
   const uint32_t weight =
-      sampler::count_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
+      sampler::draw_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
   note_arena(thread, address);
   if (weight != 0) sample_block(work ? *work : work.emplace(thread), address, weight);
   add_to_balance(thread, growth_bytes);
-  publish_balance(thread, work ? work->start_ns : 0);
-  if (!work) return;
+  if (thread.is_in_large_run) side_table::aim(kLargeEntries, LargeEntry::index_of(address), false);
+  if (!work) return publish_in_large_run(thread, 0);
+  publish_balance(thread, work->start_ns);
   sampler::heap_has_grown(thread, work->start_ns);
   timeline::sample_if_grown(*work);
 }
@@ -145,15 +111,27 @@ void uncount_sample(Thread& thread, const RetiredBlock& block) {
 
 }  // namespace
 
+void sample_block(Work& work, const void* address, uint32_t weight) {
+  publish_for_sites(work.thread, work.start_ns);
+  const format::SiteRecord* site = nullptr;
+  if (const HoldingStacks holding; holding && is_tracked(address)) {
+    Block block;
+    mark_sampled(address, block, true);
+    site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
+    if (site == nullptr) mark_sampled(address, block, false);
+  }
+  if (site == nullptr) trace::count_lost_record();
+  sampler::paid_for_stack(work, site == nullptr ? 0 : site->sample_count);
+}
+
 void* count_beyond_window(void* address, size_t bytes, bool plain) {
   Thread* thread = address == nullptr ? nullptr : current_thread();
   if (thread == nullptr) return address;
   if (allocator.kind == AllocatorKind::size_classes) {
     const SizedWord word = measure_word(address, bytes, plain);
-    if (word && side_table::aim(kSizedAllocations, address_of(address) >> size_class::kCellShift, true))
+    if (word && side_table::aim(kSizedAllocations, size_class::cell_of(address), true))
       return count_sized<false>(address, bytes, word);
-  } else if (!is_mapped_chunk(address) &&
-             side_table::aim(kChunkAllocations, address_of(address) >> chunk::kCellShift, true)) {
+  } else if (!is_mapped_chunk(address) && side_table::aim(kChunkAllocations, chunk::cell_of(address), true)) {
     return count_chunk(address, bytes);
   }
   count_allocation(*thread, address, bytes, {});

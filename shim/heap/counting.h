@@ -35,6 +35,9 @@ void count_free(Thread& thread, const RetiredBlock& block, Call call);
 void count_reallocation(Thread& thread, const RetiredBlock& old, bool moved, void* address, size_t bytes,
                         Call call);
 
+// Takes a stack for a block that is in the table, but not yet in the balance.
+void sample_block(Work& work, const void* address, uint32_t weight);
+
 // A block that was allocated while the shim or the allocator was at work.
 void note_nested_allocation(const void* address);
 

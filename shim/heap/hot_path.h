@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shim/heap/blocks.h"
-#include "shim/heap/sized_word.h"
+
 #include "shim/trace/thread.h"
 
 namespace libstat {
@@ -20,24 +20,18 @@ template <class T>
   return value;
 }
 
-// False if the address is outside the window.
-template <WindowKind kKind, unsigned kCellShift>
-[[gnu::always_inline]] inline bool find_cell(const void* address, int8_t*& cell) {
-  const uintptr_t offset = (address_of(address) >> kCellShift) - local.windows[kKind].first_cell;
+// False if the cell is outside the window.
+template <WindowKind kKind>
+[[gnu::always_inline]] inline bool find_cell(uintptr_t index, int8_t*& cell) {
+  const uintptr_t offset = index - local.windows[kKind].first_cell;
   if (offset >= local.thread->window_cells[kKind]) [[unlikely]]
     return false;
   cell = reinterpret_cast<int8_t*>(opaque(offset) + address_of(local.windows[kKind].cells));
   return true;
 }
 
-// `growth_bytes` is `bytes`, less the old size for a realloc.
-[[gnu::always_inline]] inline void* count_small(format::HeapCounters& counters, void* address, size_t bytes,
-                                                int64_t growth_bytes, int64_t slop_bytes) {
-  counters.slop_bytes += slop_bytes;
-  int64_t& pending = counters.sizes.pending[arch::highest_bit(2 * bytes + 1)];
-  if ((pending += opaque(format::SizeCounters::kOneCall + static_cast<int64_t>(bytes))) >= 0) [[unlikely]] {
-    return count_beat(arch::hold_as_result(address), bytes, growth_bytes);
-  }
+[[gnu::always_inline]] inline void* grow_balance(format::HeapCounters& counters, void* address,
+                                                 int64_t growth_bytes) {
   if ((counters.balance.room -= growth_bytes) >= 0) [[likely]]
     return address;
   // A growing heap comes this way on every call.
@@ -49,9 +43,20 @@ template <WindowKind kKind, unsigned kCellShift>
                                                      : address;
 }
 
+// `growth_bytes` is `bytes`, less the old size for a realloc.
+[[gnu::always_inline]] inline void* count_small(format::HeapCounters& counters, void* address, size_t bytes,
+                                                int64_t growth_bytes, int64_t slop_bytes) {
+  counters.slop_bytes += slop_bytes;
+  int64_t& pending = counters.sizes.pending[arch::highest_bit(2 * bytes + 1)];
+  if ((pending += opaque(format::SizeCounters::kOneCall + static_cast<int64_t>(bytes))) >= 0) [[unlikely]] {
+    return count_beat(arch::hold_as_result(address), bytes, growth_bytes);
+  }
+  return grow_balance(counters, address, growth_bytes);
+}
+
 [[gnu::always_inline]] inline void* count_chunk(void* address, size_t bytes) {
   int8_t* cell = nullptr;
-  if (!find_cell<kChunkAllocations, chunk::kCellShift>(address, cell))
+  if (!find_cell<kChunkAllocations>(chunk::cell_of(address), cell))
     return count_beyond_window(arch::hold_as_result(address), bytes, false);
   const uint64_t header = chunk::header_word(address);
   if ((header & chunk::kIsMapped) != 0) [[unlikely]]
@@ -65,7 +70,7 @@ template <WindowKind kKind, unsigned kCellShift>
 template <bool kPlain>
 [[gnu::always_inline]] inline void* count_sized(void* address, size_t bytes, SizedWord word) {
   int8_t* cell = nullptr;
-  if (!find_cell<kSizedAllocations, size_class::kCellShift>(address, cell) || !word) [[unlikely]]
+  if (!find_cell<kSizedAllocations>(size_class::cell_of(address), cell) || !word) [[unlikely]]
     return count_beyond_window(arch::hold_as_result(address), bytes, kPlain);
   format::HeapCounters& counters = *local.counters;
   word.write(cell, local.thread->spare_cells);
@@ -85,7 +90,8 @@ template <bool kPlain>
 
 // Takes a block out of the balance, before the real free. False, with nothing done, if the balance would
 // outrun its allowance.
-[[gnu::always_inline]] inline bool uncount_small(format::HeapCounters& counters, const Thread& thread, int64_t bytes, int64_t slop_bytes) {
+[[gnu::always_inline]] inline bool shrink_balance(format::HeapCounters& counters, const Thread& thread,
+                                                  int64_t bytes, int64_t slop_bytes) {
   const int64_t room = counters.balance.room + bytes;
   if (room > thread.allowance_bytes) [[unlikely]]
     return false;
@@ -98,11 +104,12 @@ template <bool kPlain>
 // done, unless the block is in the window and in a compact form.
 [[gnu::always_inline]] inline bool retire_chunk(const void* address, Block& block) {
   int8_t* cell = nullptr;
-  if (!find_cell<kChunkFrees, chunk::kCellShift>(address, cell)) return false;
+  if (!find_cell<kChunkFrees>(chunk::cell_of(address), cell)) return false;
   auto bytes = static_cast<int64_t>(opaque(chunk::header_word(address) | chunk::kFlags));
   int64_t biased = *cell;  // NOLINT(bugprone-signed-char-misuse): the sign is the flag
   bytes -= biased;
-  if ((biased -= kSlopBias) < 0 || !uncount_small(*local.counters, *local.thread, bytes, biased)) [[unlikely]]
+  if ((biased -= kSlopBias) < 0 || !shrink_balance(*local.counters, *local.thread, bytes, biased))
+      [[unlikely]]
     return false;
   *cell = 0;
   block = {static_cast<size_t>(bytes), static_cast<size_t>(biased)};
@@ -111,10 +118,11 @@ template <bool kPlain>
 
 [[gnu::always_inline]] inline bool retire_sized(const void* address, Block& block) {
   int8_t* cell = nullptr;
-  if (!find_cell<kSizedFrees, size_class::kCellShift>(address, cell)) return false;
+  if (!find_cell<kSizedFrees>(size_class::cell_of(address), cell)) return false;
   int8_t* rest = nullptr;
   const SizedWord word = SizedWord::read(cell, local.thread->spare_cells, rest);
-  if (!word || !uncount_small(*local.counters, *local.thread, word.requested_bytes(), word.slop_bytes())) [[unlikely]]
+  if (!word || !shrink_balance(*local.counters, *local.thread, word.requested_bytes(), word.slop_bytes()))
+      [[unlikely]]
     return false;
   SizedWord::clear(cell, rest);
   block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
@@ -138,7 +146,7 @@ template <bool kPlain>
                                                 size_t bytes) {
   count_free_without_countdown(counters, false);
   counters.resize_count++;
-  counters.copied_bytes += std::min(old_bytes, bytes) & -static_cast<size_t>(moved);
+  if (moved) counters.copied_bytes += std::min(old_bytes, bytes);
 }
 
 }  // namespace libstat

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "shim/platform/budget.h"
-#include "shim/platform/flat_map.h"
+
 #include "shim/timeline/usage.h"
 
 namespace libstat::sampler {
@@ -39,8 +39,9 @@ bool is_steered() {
          trace::process->stack_mode == format::StackMode::off;
 }
 
-uint64_t next_random(Thread& thread) {
-  return hash_with(0, thread.random += 0x9e37'79b9'7f4a'7c15);
+// True with probability 1/n.
+bool one_in(Thread& thread, uint64_t n) {
+  return n == 1 || static_cast<__uint128_t>(next_random(thread)) * n >> 64 == 0;
 }
 
 // -ln(u) for a uniform u, with 16 bits of fraction. In integers, to stay clear of libm and the program's
@@ -71,7 +72,7 @@ uint64_t calls_until_sample(Thread& thread, uint32_t weight) {
   return calls;
 }
 
-uint32_t weight_for(uint64_t bytes) {
+[[gnu::always_inline]] inline uint32_t weight_for(uint64_t bytes) {
   if (trace::process->stack_mode == format::StackMode::all) return 1;
   bytes += is_steered() ? kCallBytes : 0;
   return static_cast<uint32_t>(std::clamp<uint64_t>((load(gap_bytes) + bytes / 2) / bytes, 1, kMostWeight));
@@ -86,10 +87,8 @@ void settle(Thread& thread, size_t size_class, format::Tally total, uint32_t arm
   keep_order();
   thread.settled_count += total.count + armed_calls - sizes.settled[size_class].count;
   sizes.settled[size_class] = {total.count + armed_calls, total.bytes};
-  if (size_class < format::kSmallClassCount) {
-    sizes.pending[size_class] = -SizeCounters::kOneCall * armed_calls;
-    thread.armed_calls[size_class] = armed_calls;
-  }
+  sizes.pending[size_class] = -SizeCounters::kOneCall * armed_calls;
+  thread.armed_calls[size_class] = armed_calls;
   store(sizes.sequence, sizes.sequence + 1);
 }
 
@@ -131,14 +130,6 @@ void start_thread(Thread& thread) {
   thread.large_calls_per_timing = 1;
 }
 
-uint32_t random_below(Thread& thread, uint32_t limit) {
-  return static_cast<uint32_t>((next_random(thread) >> 32) * limit >> 32);
-}
-
-bool one_in(Thread& thread, uint64_t n) {
-  return n == 1 || static_cast<__uint128_t>(next_random(thread)) * n >> 64 == 0;
-}
-
 Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
   narrow_if_affordable(now_ns);
   const uint32_t weight = weight_for(std::max<uint64_t>(1, (uint64_t{3} << size_class) / 4));
@@ -148,8 +139,7 @@ Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
   const uint64_t until_sample = calls_until_sample(thread, weight);
   const uint32_t spacing = std::min(thread.calls_per_burst, kMostCallsPerBeat);
   // Random, so that it cannot fall in step with a loop.
-  const uint32_t until_beat =
-      weight == 1 ? 1 : 1 + spacing / 2 + random_below(thread, spacing);
+  const uint32_t until_beat = weight == 1 ? 1 : 1 + spacing / 2 + random_below(thread, spacing);
   thread.sample_weights[size_class] = until_sample <= until_beat ? weight : 0;
   settle(thread, size_class, thread.record->heap.sizes.total(size_class),
          static_cast<uint32_t>(std::min<uint64_t>(until_sample, until_beat)));
@@ -157,23 +147,24 @@ Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
   return beat;
 }
 
-uint32_t count_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns) {
-  const size_t size_class = std::min<size_t>(std::bit_width(bytes), format::kClassCount - 1);
-  const format::Tally before = thread.record->heap.sizes.total(size_class);
-  settle(thread, size_class, {before.count + 1, before.bytes + bytes}, 0);
+uint32_t draw(Thread& thread, size_t bytes) {
+  const uint32_t weight = weight_for(bytes);
+  return one_in(thread, weight) ? weight : 0;
+}
+
+uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns) {
   const format::HeapLedger& ledger = trace::process->heap;
   // Large blocks are few and matter most. Those that raise the peak are limited by memory, and need no
   // budget.
-  if (is_steered() &&
-      load(ledger.live_bytes) + growth_bytes > load(ledger.peak_bytes) + int64_t{format::kLargeBytes / 2})
-    return 1;
+  const int64_t live_bytes =
+      load(ledger.live_bytes) + thread.record->heap.balance.value() - thread.published_bytes;
+  if (is_steered() && live_bytes + growth_bytes > load(ledger.peak_bytes) + kMajorGrowthBytes) return 1;
   if (is_steered() && now_ns != 0) {
     narrow_if_affordable(now_ns);
     const bool is_major = static_cast<int64_t>(bytes) * 64 > load(ledger.peak_bytes);
     if (stack_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond}) return 1;
   }
-  const uint32_t weight = weight_for(bytes);
-  return one_in(thread, weight) ? weight : 0;
+  return draw(thread, bytes);
 }
 
 void paid_for_stack(const Work& work, uint64_t site_sample_count) {

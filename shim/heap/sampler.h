@@ -6,16 +6,24 @@
 // without bias. It is cut short at a heartbeat, which keeps the timeline and the call timer going.
 #pragma once
 
+#include "shim/platform/flat_map.h"
 #include "shim/trace/thread.h"
 
 namespace libstat::sampler {
 
+// A large block that raises the peak by more than this always gets a stack.
+inline constexpr int64_t kMajorGrowthBytes = format::kLargeBytes / 2;
+
 void start(uint64_t now_ns);
 void start_thread(Thread& thread);
 
-// True with probability 1/n.
-bool one_in(Thread& thread, uint64_t n);
-uint32_t random_below(Thread& thread, uint32_t limit);
+inline uint64_t next_random(Thread& thread) {
+  return hash_with(0, thread.random += 0x9e37'79b9'7f4a'7c15);
+}
+
+inline uint32_t random_below(Thread& thread, uint32_t limit) {
+  return static_cast<uint32_t>((next_random(thread) >> 32) * limit >> 32);
+}
 
 struct Beat {
   uint32_t call_count;  // of the class, since its last beat
@@ -24,8 +32,14 @@ struct Beat {
 // The class's countdown has run out: settles its counts and starts the next.
 Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns);
 
-// Counts the block. 0 unless it is a sample.
-uint32_t count_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
+// A large block has no countdown: it is counted at once, and draws for itself.
+inline void tally_large(Thread& thread, size_t bytes) {
+  thread.record->heap.sizes.add_large(bytes);
+  thread.settled_count++;
+}
+// Each gives the block's weight, which is 0 unless it is a sample. The second favours those that matter most.
+uint32_t draw(Thread& thread, size_t bytes);
+uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
 
 // These steer the gap of `auto`.
 void paid_for_stack(const Work& work, uint64_t site_sample_count);

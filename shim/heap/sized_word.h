@@ -31,7 +31,8 @@ class SizedWord {
     if (usable_bytes >= kWideBytes) [[likely]] {
       bits_ = wide_bits(requested_bytes, slop_bytes);
     } else if (usable_bytes % kCellBytes == 0) {
-      bits_ = static_cast<uint32_t>(slop_bytes << kSlopShift | 2 * narrow_code(requested_bytes, usable_bytes));
+      bits_ =
+          static_cast<uint32_t>(slop_bytes << kSlopShift | 2 * narrow_code(requested_bytes, usable_bytes));
     }
   }
 
@@ -84,12 +85,14 @@ inline constexpr std::array<uint32_t, 256> SizedWord::kWidened = [] {
 inline SizedWord SizedWord::read(int8_t* cell, int8_t* spare, int8_t*& rest) {
   const auto first = static_cast<uint8_t>(*cell);
   SizedWord word;
-  std::memcpy(&word.bits_, arch::choose_by_parity<const void*>(first, cell, &kWidened[first]), sizeof word.bits_);
+  std::memcpy(&word.bits_, arch::choose_by_parity<const void*>(first, cell, &kWidened[first]),
+              sizeof word.bits_);
   rest = arch::choose_by_parity(first, cell, spare);
   return word;
 }
 
-// What malloc gives for each small size, as the allocator has shown it. Not valid until it has.
+// What malloc gives for each size, as the allocator has shown it. Not valid until it has. The limit lies
+// within jemalloc's small classes, which realloc never grows in place.
 inline constexpr size_t kLearnedSizes = 12 << 10;
 LIBSTAT_BUFFER inline constinit SizedWord learned_words[kLearnedSizes];
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/heap/call_timer.h"
-#include "shim/heap/counting.h"
+#include "shim/heap/large_run.h"
 #include "shim/memory/side_table.h"
 
 namespace libstat {
@@ -34,8 +34,10 @@ template <bool kPlain, class Real>
 [[gnu::always_inline]] inline void* allocate(size_t bytes, Real real) {
   if (bytes < gates.chunk_bytes) [[likely]]
     return count_chunk(real(), bytes);
-  if (kPlain && bytes < gates.learned_bytes) [[likely]] return count_learned(real(), bytes);
+  if (kPlain && bytes < gates.learned_bytes) [[likely]]
+    return count_learned(real(), bytes);
   if (bytes < gates.measured_bytes) return count_measured(real(), bytes);
+  if (may_allocate_in_run(bytes)) return count_allocation_in_run(real(), bytes);
   return allocate_generally(bytes, kPlain, real);
 }
 
@@ -80,9 +82,9 @@ template <class Real>
 // For a thread that is attached.
 inline bool aim_for_free(const void* address) {
   if (allocator.kind == AllocatorKind::chunks)
-    return side_table::aim(kChunkFrees, address_of(address) >> chunk::kCellShift, false);
+    return side_table::aim(kChunkFrees, chunk::cell_of(address), false);
   return allocator.kind == AllocatorKind::size_classes &&
-         side_table::aim(kSizedFrees, address_of(address) >> size_class::kCellShift, false);
+         side_table::aim(kSizedFrees, size_class::cell_of(address), false);
 }
 
 template <class Real>
@@ -98,13 +100,19 @@ template <class Real>
 }
 
 template <class Real>
+[[gnu::noinline]] void release_other(void* address, Real real) {
+  if (is_in_large_run() && count_free_in_run(address)) return real(address);
+  release_beyond_window(address, real);
+}
+
+template <class Real>
 [[gnu::always_inline]] inline void release_sized(void* address, Real real) {
   format::HeapCounters* counters = local.counters;
   if (Block block; retire_sized(address, block)) [[likely]]
     return release_retired(*counters, address, real);
   // Common, and it does nothing in the allocators that we know.
   if (address == nullptr && allocator.kind != AllocatorKind::unknown) return;
-  release_beyond_window(address, real);
+  release_other(address, real);
 }
 
 template <class Real>

@@ -107,20 +107,24 @@ void* fast_new(size_t bytes) {
 // The C++ runtime would round the size up before any hook saw it, so this makes its call for it.
 void* aligned_chunk(size_t bytes, size_t alignment) {
   // The compact form has room for this much more slop.
-  constexpr size_t kMostCompactAlignment = 64;
+  constexpr size_t kMostRoundingBytes = 64;
   if (bytes > PTRDIFF_MAX) return nullptr;
   alignment = std::max(alignment, sizeof(void*));
   const size_t rounded_bytes = (std::max<size_t>(bytes, 1) + alignment - 1) & -alignment;
   const auto real = [=] { return LIBSTAT_KNOWN_NEXT(aligned_alloc)(alignment, rounded_bytes); };
-  return rounded_bytes - bytes <= kMostCompactAlignment && bytes < gates.chunk_bytes ? count_chunk(real(), bytes) : allocate_generally(bytes, false, real);
+  return rounded_bytes - bytes <= kMostRoundingBytes && bytes < gates.chunk_bytes
+             ? count_chunk(real(), bytes)
+             : allocate_generally(bytes, false, real);
 }
 
 template <size_t kIndex>
 void* fast_aligned_new(size_t bytes, size_t alignment) {
   void* address = nullptr;
   if (alignment != 0 && (alignment & (alignment - 1)) == 0) {
-    if (allocator.kind == AllocatorKind::chunks) address = aligned_chunk(bytes, alignment);
-    else if (bytes != 0) address = hook_memalign(alignment, bytes);
+    if (allocator.kind == AllocatorKind::chunks)
+      address = aligned_chunk(bytes, alignment);
+    else if (bytes != 0)
+      address = hook_memalign(alignment, bytes);
   }
   return address != nullptr ? address : real_new(kIndex, bytes, alignment);
 }

@@ -6,6 +6,8 @@ namespace libstat {
 namespace {
 
 [[gnu::noinline]] void* reallocate_generally(void* address, size_t bytes) {
+  if (Block old; is_in_large_run() && address != nullptr && retire_for_resize_in_run(address, bytes, old))
+    return count_resize_in_run(address, old, LIBSTAT_KNOWN_NEXT(realloc)(address, bytes), bytes);
   if (address != nullptr && current_thread() != nullptr) aim_for_free(address);
   return resize_generally(address, bytes, bytes == 0,
                           [=] { return LIBSTAT_KNOWN_NEXT(realloc)(address, bytes); });
@@ -24,21 +26,22 @@ namespace {
 template <bool kChunks>
 [[gnu::noinline]] void* reallocate_compact(void* old_address, size_t bytes) {
   Block old;
-  if (bytes == 0 || !(kChunks ? retire_chunk(old_address, old) : retire_sized(old_address, old)))
-      [[unlikely]]
+  if (bytes == 0 || !(kChunks ? retire_chunk(old_address, old) : retire_sized(old_address, old))) [[unlikely]]
     return reallocate_generally(old_address, bytes);
   void* address = LIBSTAT_KNOWN_NEXT(realloc)(old_address, bytes);
   if (address == nullptr) [[unlikely]]
     return restore_compact(old_address, old.requested_bytes);
   count_resize(*local.counters, address != old_address, old.requested_bytes, bytes);
   if (kChunks) return count_chunk(address, bytes);
-  if (bytes >= gates.learned_bytes || !allocator.resizes_plainly) [[unlikely]] return count_measured(address, bytes);
-  return count_sized<true>(address, bytes, address != old_address ? learned_words[bytes] : SizedWord(bytes, old.requested_bytes + old.slop_bytes));
+  if (bytes >= gates.learned_bytes || !allocator.resizes_plainly) [[unlikely]]
+    return count_measured(address, bytes);
+  if (address != old_address) return count_learned(address, bytes);
+  return count_sized<false>(address, bytes, {bytes, old.requested_bytes + old.slop_bytes});
 }
 
 [[gnu::noinline]] int align_generally(void** result, size_t alignment, size_t bytes) {
   int error = 0;
-  allocate_generally(bytes, false, [&] {
+  allocate<false>(bytes, [&] {
     error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
     return error == 0 ? *result : nullptr;
   });
@@ -71,7 +74,7 @@ void* hook_realloc(void* address, size_t bytes) {
   }
   if (bytes < gates.chunk_bytes) return reallocate_compact<true>(address, bytes);
   return bytes < gates.measured_bytes ? reallocate_compact<false>(address, bytes)
-                                   : reallocate_generally(address, bytes);
+                                      : reallocate_generally(address, bytes);
 }
 
 void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
@@ -87,10 +90,11 @@ void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
 }
 
 int hook_posix_memalign(void** result, size_t alignment, size_t bytes) {
-  const bool is_chunk = bytes < gates.chunk_bytes;
-  if (!is_chunk && bytes >= gates.measured_bytes) [[unlikely]] return align_generally(result, alignment, bytes);
+  if (bytes >= gates.chunk_bytes && bytes >= gates.measured_bytes) [[unlikely]]
+    return align_generally(result, alignment, bytes);
   const int error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
-  if (error != 0) [[unlikely]] return error;
+  if (error != 0) [[unlikely]]
+    return error;
   allocator.kind == AllocatorKind::chunks ? count_chunk(*result, bytes) : count_measured(*result, bytes);
   return 0;
 }

@@ -1,7 +1,5 @@
 #include "shim/timeline/ledger.h"
 
-#include <sys/single_threaded.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -24,15 +22,21 @@ struct Span {
 };
 constinit Span span;
 
-int64_t add_shared(int64_t& total, int64_t amount) {
-  if (amount == 0) return load(total);
-  if (__libc_single_threaded != 0) return std::exchange(total, total + amount);
-  return fetch_add(total, amount);
-}
-
 int64_t usual_limit_bytes() {
   const int64_t threads = std::max<uint32_t>(1, load(trace::process->running_thread_count));
   return std::max(kBusyAllowanceBytes, load(trace::process->heap.peak_bytes) / (256 * threads));
+}
+
+// A lone thread's peak is exact at any allowance. Only the timeline's grain holds it to `hot_limit_bytes`.
+void widen_allowance(Thread& thread, uint64_t now_ns, int64_t hot_limit_bytes) {
+  if (thread.allowance_bytes == 0) return;
+  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < 20 * kMillisecond;
+  const bool is_alone = load(trace::process->running_thread_count) == 1;
+  thread.overflow_count = 0;
+  set_allowance(thread,
+                std::min(2 * thread.allowance_bytes,
+                         std::max(usual_limit_bytes(), is_alone && is_hot ? hot_limit_bytes : 0)),
+                now_ns);
 }
 
 // Live bytes change only when a thread publishes, so they held `live_bytes` since the last time.
@@ -96,15 +100,14 @@ void set_allowance(Thread& thread, int64_t bytes, uint64_t now_ns) {
 
 void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   publish_balance(thread, now_ns, freed_bytes);
-  if (++thread.overflow_count < kOverflowsPerDoubling || thread.allowance_bytes == 0) return;
-  // A lone thread's peak is exact at any allowance. Only the timeline's grain holds it down.
-  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < 20 * kMillisecond;
-  const bool is_alone = load(trace::process->running_thread_count) == 1;
-  thread.overflow_count = 0;
-  set_allowance(thread,
-                std::min(2 * thread.allowance_bytes,
-                         std::max(usual_limit_bytes(), is_alone && is_hot ? kHotAllowanceBytes : 0)),
-                now_ns);
+  if (++thread.overflow_count >= kOverflowsPerDoubling) widen_allowance(thread, now_ns, kHotAllowanceBytes);
+}
+
+void publish_in_large_run(Thread& thread, int64_t freed_bytes) {
+  publish_balance(thread, 0, freed_bytes);
+  if (load(trace::process->running_thread_count) == 1 && ++thread.overflow_count >= kOverflowsPerDoubling)
+    widen_allowance(thread, now_ns(),
+                    std::max(kHotAllowanceBytes, load(trace::process->heap.peak_bytes) / 16));
 }
 
 void publish_on_time(Thread& thread, uint64_t now_ns) {
@@ -114,11 +117,6 @@ void publish_on_time(Thread& thread, uint64_t now_ns) {
   }
   thread.overflows_since_ns = now_ns;
   set_allowance(thread, thread.allowance_bytes / 2, now_ns);
-}
-
-void count_large_bytes(int64_t change_bytes) {
-  format::HeapLedger& ledger = trace::process->heap;
-  raise_to(ledger.max_large_live_bytes, add_shared(ledger.large_live_bytes, change_bytes) + change_bytes);
 }
 
 LiveSpan close_live_span(uint64_t now_ns) {

@@ -2,6 +2,10 @@
 // more than its allowance. The peak is exact for one thread, and within the sum of the allowances for more.
 #pragma once
 
+#include <sys/single_threaded.h>
+
+#include <utility>
+
 #include "shim/trace/thread.h"
 
 namespace libstat {
@@ -16,10 +20,28 @@ inline constexpr int64_t kFirstAllowanceBytes = 1024;
 // The balance has outrun the allowance: publishes it, and widens an allowance that is too often outrun.
 void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes);
 
+// The same, without the clock, for a large call amid many.
+void publish_in_large_run(Thread& thread, int64_t freed_bytes);
+
 // Nothing forces it, but time has passed. Narrows an allowance that is no longer needed.
 void publish_on_time(Thread& thread, uint64_t now_ns);
 
-void count_large_bytes(int64_t change_bytes);
+// Returns the total before.
+inline int64_t add_shared(int64_t& total, int64_t amount) {
+  if (__libc_single_threaded != 0) return std::exchange(total, total + amount);
+  return amount == 0 ? load(total) : fetch_add(total, amount);
+}
+
+inline void count_large_bytes(int64_t change_bytes) {
+  format::HeapLedger& ledger = trace::process->heap;
+  const int64_t live_bytes = add_shared(ledger.large_live_bytes, change_bytes) + change_bytes;
+  if (live_bytes <= load(ledger.max_large_live_bytes)) return;
+  if (__libc_single_threaded != 0) {
+    ledger.max_large_live_bytes = live_bytes;
+  } else {
+    raise_to(ledger.max_large_live_bytes, live_bytes);
+  }
+}
 
 inline bool has_unpublished_high(const Thread& thread) {
   return thread.record->heap.balance.limit != thread.published_limit_bytes;

@@ -15,7 +15,14 @@ struct Window {
   uintptr_t first_cell;
   int8_t* cells;
 };
-enum WindowKind : size_t { kChunkAllocations, kChunkFrees, kSizedAllocations, kSizedFrees, kWindowKindCount };
+enum WindowKind : size_t {
+  kChunkAllocations,
+  kChunkFrees,
+  kSizedAllocations,
+  kSizedFrees,
+  kLargeEntries,
+  kWindowKindCount
+};
 
 // Timed allocator calls, each weighted by the number of calls that it stands for.
 struct CallTimes {
@@ -51,7 +58,7 @@ struct alignas(64) Thread {
   uint32_t armed_calls[format::kSmallClassCount];     // 0 if the class has drawn nothing yet
   uint32_t sample_weights[format::kSmallClassCount];  // 0 if the armed call is only a heartbeat
   uint32_t calls_per_burst, armed_frees;
-  uint64_t beat_ns, settled_count, gap_epoch;
+  uint64_t burst_ns, settled_count, gap_epoch;
   uint64_t step_allocated_bytes;  // when the peak last grew by a step
   int64_t step_balance_bytes;
   uintptr_t known_arena;
@@ -63,7 +70,8 @@ struct alignas(64) Thread {
   // heap/call_timer
   Burst allocation_burst, free_burst;
   CallTimes allocation_times, free_times, large_times;
-  uint32_t large_calls_per_timing;
+  uint32_t large_calls_per_timing, untimed_large_calls;
+  bool is_in_large_run;
   uint64_t large_timed_ns, large_coarse_ns;
 
   uint64_t profiler_ns, routine_work_count, last_work_ns;

@@ -146,6 +146,36 @@ static void mixed(void) {
   }
 }
 
+// Resizes among the sizes that own one, two and four cells of the side table, next to each other.
+static void tiny(void) {
+  unsigned seed = 1;
+  for (int step = 0; step < 200000; step++) {
+    struct block* block = &slots[rand_r(&seed) % 2000];
+    const size_t size = (size_t)rand_r(&seed) % 50;
+    if (step % 2 == 0) release(block);
+    resize(block, size);
+  }
+}
+
+// Large calls in rapid runs: the same block again and again, blocks at random, and one that creeps up and
+// down.
+static void large_runs(void) {
+  unsigned seed = 1;
+  for (size_t i = 0; i < 20000; i++) free(freeing(allocated(malloc(200000 + i % 7), 200000 + i % 7)));
+  for (int step = 0; step < 40000; step++) {
+    struct block* block = &slots[rand_r(&seed) % 16];
+    const size_t size = 120000 + (size_t)rand_r(&seed) % 200000;
+    if (step % 100 == 0) {
+      resize(block, step % 200 == 0 ? size : too_much);
+    } else {
+      release(block);
+      *block = allocated(step % 3 == 0 ? by_posix_memalign(size) : malloc(size), size);
+    }
+  }
+  for (size_t i = 0; i < 60000; i++) resize(&slots[16], 3000000 + 9 * (i < 40000 ? i : 80000 - i));
+  release(&slots[16]);
+}
+
 int main(int argc, char** argv) {
   for (size_t i = 0; i < COUNT_OF(kEntries); i++) {
     if (is(argv[1], kEntries[i].name)) every_size(kEntries[i].allocate);
@@ -158,6 +188,8 @@ int main(int argc, char** argv) {
   if (is(argv[1], "slop")) slop();
   if (is(argv[1], "over_four_gibibytes")) over_four_gibibytes();
   if (is(argv[1], "mixed")) mixed();
+  if (is(argv[1], "tiny")) tiny();
+  if (is(argv[1], "large_runs")) large_runs();
   print_ledger();
   if (argc > 2) raise(SIGKILL);
   return 0;

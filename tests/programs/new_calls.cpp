@@ -50,6 +50,8 @@ extern "C" void run_scenario(const char* name) {
   if (is(name, "array")) array_forms();
   if (is(name, "aligned_single")) single_forms(kAlignment);
   if (is(name, "aligned_array")) array_forms(kAlignment);
+  for (size_t alignment = 1; is(name, "every_alignment") && alignment <= 128; alignment *= 2)
+    single_forms(std::align_val_t{alignment});
   print_ledger();
 }
 
