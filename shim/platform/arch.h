@@ -14,10 +14,11 @@ inline constexpr uint32_t kJumpSlot = R_X86_64_JUMP_SLOT;
 inline constexpr uint32_t kGlobalData = R_X86_64_GLOB_DAT;
 inline constexpr uint32_t kAbsolute = R_X86_64_64;
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;
-// glibc keeps an older condition variable and posix_spawn here, under older symbol versions.
-#define LIBSTAT_OLD_SYMBOL_VERSIONS 1
-// libunwind's accessors, which the shim needs to make it safe.
-#define LIBSTAT_LIBUNWIND_PREFIX "_ULx86_64_"
+// glibc keeps two kinds of condition variable here, under these symbol versions.
+#define LIBSTAT_OLD_CONDITION_VERSION "GLIBC_2.2.5"
+#define LIBSTAT_NEW_CONDITION_VERSION "GLIBC_2.3.2"
+// In the names of libunwind's accessors, which the shim needs to make it safe.
+#define LIBSTAT_LIBUNWIND_TARGET "x86_64"
 
 // DWARF's numbers for the stack pointer and the callee-saved registers, and how many libgcc reports on.
 inline constexpr unsigned kStackPointerColumn = 7;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -38,6 +39,10 @@ inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 
 inline uint64_t nanoseconds(const timespec& time) {
   return static_cast<uint64_t>(time.tv_sec) * kSecond + static_cast<uint64_t>(time.tv_nsec);
+}
+
+inline uint64_t nanoseconds(const timeval& time) {
+  return static_cast<uint64_t>(time.tv_sec) * kSecond + static_cast<uint64_t>(time.tv_usec) * kMicrosecond;
 }
 
 struct Clocks {

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "shim/timeline/timeline.h"
-#include "shim/timeline/usage.h"
+
 #include "shim/trace/file.h"
 
 namespace libstat::children {

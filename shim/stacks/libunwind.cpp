@@ -2,7 +2,7 @@
 
 #include "shim/platform/arch.h"
 
-#ifdef LIBSTAT_LIBUNWIND_PREFIX
+#ifdef LIBSTAT_LIBUNWIND_TARGET
 
 #define UNW_LOCAL_ONLY
 #include <dlfcn.h>
@@ -140,10 +140,12 @@ bool load(void* (*open)(const char*, int)) {
     return false;
   }
   const LoadedObject library(map);
-  auto* space = static_cast<unw_addr_space_t*>(library.function(LIBSTAT_LIBUNWIND_PREFIX "local_addr_space"));
-  auto* accessors_of =
-      reinterpret_cast<unw_accessors_t* (*)(unw_addr_space_t)>(library.function("_Ux86_64_get_accessors"));
-  flush_cache = reinterpret_cast<decltype(flush_cache)>(library.function("_Ux86_64_flush_cache"));
+  auto* space =
+      static_cast<unw_addr_space_t*>(library.function("_UL" LIBSTAT_LIBUNWIND_TARGET "_local_addr_space"));
+  auto* accessors_of = reinterpret_cast<unw_accessors_t* (*)(unw_addr_space_t)>(
+      library.function("_U" LIBSTAT_LIBUNWIND_TARGET "_get_accessors"));
+  flush_cache =
+      reinterpret_cast<decltype(flush_cache)>(library.function("_U" LIBSTAT_LIBUNWIND_TARGET "_flush_cache"));
   if (space == nullptr || accessors_of == nullptr || flush_cache == nullptr) return false;
   replace_imports(library);
   if (original<visit_one_object> == nullptr) return false;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csetjmp>
+
 #include "shim/platform/elf.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/signals.h"

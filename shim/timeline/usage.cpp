@@ -100,10 +100,6 @@ void refresh_from_stat(format::ThreadRecord& record, std::string_view stat) {
 
 }  // namespace
 
-uint64_t nanoseconds(const timeval& time) {
-  return static_cast<uint64_t>(time.tv_sec) * kSecond + static_cast<uint64_t>(time.tv_usec) * kMicrosecond;
-}
-
 format::Tally allocated_by(const format::HeapCounters& counters) {
   return sum_classes(counters.sizes, 0, format::kClassCount);
 }

@@ -25,8 +25,6 @@ void mark_moment(format::Usage& moment);
 inline uint64_t counting_picoseconds = 0;
 void measure_clocks();
 
-uint64_t nanoseconds(const timeval& time);
-
 // `thorough` also reads what only /proc has: the run-queue time, migrations, and other threads' names.
 // The buffer is scratch space, of a page.
 void refresh_thread(const Thread& thread, bool thorough, std::span<char> buffer);

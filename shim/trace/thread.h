@@ -48,7 +48,7 @@ struct alignas(64) Thread {
   int64_t allowance_bytes;  // how far the balance may move unpublished
   int64_t publish_above_bytes;
 
-  // heap/ledger
+  // timeline/ledger
   int64_t published_bytes, published_slop_bytes, published_limit_bytes;
   uint32_t overflow_count;
   uint64_t overflows_since_ns, published_ns;
