@@ -17,6 +17,8 @@ ALLOCATION_LOOPS = {
     "malloc-500": ("malloc", 2_000_000, 500, 4096),
     "malloc-4k": ("malloc", 1_000_000, 4096, 65536),
     "malloc-128k": ("malloc", 200_000, 131072, 1 << 20),
+    "reuse-256k": ("reuse", 1_000_000, 262144, 262144),
+    "append-128k": ("append", 2_000_000, 131072, 131072),
     "calloc": ("calloc", 3_000_000, 16, 272),
     "realloc": ("realloc", 3_000_000, 16, 272),
     "aligned_alloc": ("aligned_alloc", 1_500_000, 16, 272),

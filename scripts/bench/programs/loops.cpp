@@ -76,6 +76,25 @@ void grow() {
   }
 }
 
+// A buffer that is given back as soon as it has been used.
+void reuse() {
+  for (long i = 0; i < steps; i++) {
+    void* block = malloc(low_bytes);
+    *static_cast<char*>(block) = 1;
+    free(block);
+  }
+}
+
+// A string that grows by a few bytes at a time.
+void append() {
+  char* text = nullptr;
+  for (size_t size = low_bytes; size < low_bytes + 8 * steps; size += 8) {
+    text = static_cast<char*>(realloc(text, size));
+    text[size - 1] = 1;
+  }
+  free(text);
+}
+
 void map_and_unmap() {
   for (long i = 0; i < steps; i++) {
     void* mapping = mmap(nullptr, low_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -136,6 +155,8 @@ const std::map<std::string, void (*)()> kKinds = {
      }},
     {"cross_thread", cross_thread},
     {"grow", grow},
+    {"reuse", reuse},
+    {"append", append},
     {"mmap", map_and_unmap},
     {"threads", short_threads},
     {"fork", forks},
