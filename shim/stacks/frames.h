@@ -10,7 +10,7 @@ namespace libstat {
 // Guards the unwinder and every table in this folder.
 inline constinit Lock stacks_lock;
 
-// Holds stacks_lock, and first drops a parent's tables if a fork could not. sites.cpp defines it.
+// Holds stacks_lock, and in a fork first drops the parent's tables. sites.cpp defines it.
 class HoldingStacks : public Holding {
  public:
   explicit HoldingStacks(uint64_t patience_ns = kLongPatienceNs);

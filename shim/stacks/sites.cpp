@@ -128,9 +128,10 @@ HoldingStacks::HoldingStacks(uint64_t patience_ns) : Holding(stacks_lock, patien
 }
 
 void reset_sites_after_fork() {
-  // A signal handler has forked in the middle of our work, which the child is about to finish.
-  has_parents_tables = stacks_lock.is_held_by_caller();
-  if (!has_parents_tables) drop_tables(!stacks_lock.reset_and_tell_if_held());
+  // Most forks call exec before they need a table. If the lock is the caller's, a signal handler has forked
+  // in the middle of our work, which the child is about to finish.
+  has_parents_tables = true;
+  if (!stacks_lock.is_held_by_caller() && stacks_lock.reset_and_tell_if_held()) drop_tables(false);
 }
 
 }  // namespace libstat
