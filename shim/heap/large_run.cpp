@@ -7,6 +7,18 @@
 namespace libstat {
 namespace {
 
+// A call after a pause has to show in the timeline, however little it changes.
+[[gnu::always_inline]] inline bool is_same_tick() {
+  return coarse_now_ns() == local.thread->large_coarse_ns;
+}
+
+// A call that passes the thread's high-water mark by much may set a peak, and is owed a stack.
+[[gnu::always_inline]] inline bool fits_allowance(size_t bytes, size_t old_bytes) {
+  if (bytes < format::kLargeBytes || bytes > PTRDIFF_MAX) return false;
+  const int64_t room = local.counters->balance.room - static_cast<int64_t>(bytes - old_bytes);
+  return room > -sampler::kMajorGrowthBytes && room <= local.thread->allowance_bytes;
+}
+
 // Null if it is outside the window.
 [[gnu::always_inline]] inline LargeEntry* entry_in_window(const void* address) {
   int8_t* cell = nullptr;
@@ -36,8 +48,8 @@ namespace {
   Work work(*local.thread);
   sample_block(work, address, weight);
   // That may have published the balance and moved its limits, so the growth need no longer fit.
-  if (growth_bytes >= 0) return grow_balance(*local.counters, address, growth_bytes);
-  publish_balance(work.thread, work.start_ns, -growth_bytes);
+  if (growth_bytes > 0) grow_balance(*local.counters, address, growth_bytes);
+  publish_balance(work.thread, work.start_ns, std::max<int64_t>(-growth_bytes, 0));
   return address;
 }
 
@@ -54,6 +66,7 @@ namespace {
   counters.large_call_count++;
   if (const uint32_t weight = sampler::draw(thread, block.requested_bytes); weight != 0) [[unlikely]]
     return sample_and_grow(address, growth_bytes, weight);
+  thread.run_bytes += growth_bytes;
   return grow_balance(counters, address, growth_bytes);
 }
 
@@ -62,6 +75,10 @@ namespace {
 }
 
 }  // namespace
+
+bool may_allocate_in_run(size_t bytes) {
+  return fits_allowance(bytes, 0) && is_same_tick();
+}
 
 void* count_allocation_in_run(void* address, size_t bytes) {
   LargeEntry* entry = entry_in_window(address);
@@ -73,7 +90,7 @@ void* count_allocation_in_run(void* address, size_t bytes) {
 
 bool count_free_in_run(const void* address) {
   LargeEntry* entry = unsampled_entry(address);
-  if (entry == nullptr || is_mapped_chunk(address)) return false;
+  if (entry == nullptr || is_mapped_chunk(address) || !is_same_tick()) return false;
   format::HeapCounters& counters = *local.counters;
   const auto bytes = static_cast<int64_t>(entry->block.requested_bytes);
   if (!shrink_balance(counters, *local.thread, bytes, static_cast<int64_t>(entry->block.slop_bytes)))
@@ -82,14 +99,15 @@ bool count_free_in_run(const void* address) {
   local.thread->untimed_large_calls--;
   count_free_without_countdown(counters, true);
   count_large_bytes(-bytes);
+  local.thread->run_bytes -= bytes;
   return true;
 }
 
 bool retire_for_resize_in_run(const void* address, size_t bytes, Block& old) {
   LargeEntry* entry = unsampled_entry(address);
-  if (entry == nullptr || bytes < format::kLargeBytes || bytes > PTRDIFF_MAX) return false;
+  if (entry == nullptr || !fits_allowance(bytes, entry->block.requested_bytes) || !is_same_tick())
+    return false;
   old = entry->block;
-  if (!fits_large_run(static_cast<int64_t>(bytes - old.requested_bytes))) return false;
   // glibc leaves a block's own mapping alone only while the block grows into the rest of its last page.
   if (is_mapped_chunk(address) &&
       (bytes < old.requested_bytes || bytes + chunk::kHeaderBytes > old.requested_bytes + old.slop_bytes))

@@ -1,28 +1,20 @@
 // The hot path of large blocks. Most large calls are rare and slow, and get a clock, a stack and a published
-// balance each. In a rapid run of them, those that stay within the thread's allowance count as small ones do.
+// balance each. In a rapid run of them, those that stay within the thread's allowance need only the coarse
+// clock.
 #pragma once
 
 #include "shim/heap/counting.h"
-#include "shim/heap/sampler.h"
 
 namespace libstat {
 
-// CallTimer starts and ends a run, and keeps some of its calls to time.
+// CallTimer starts and ends a run, and keeps some of its calls to time. The functions below are for a thread
+// that is in one.
 [[gnu::always_inline]] inline bool is_in_large_run() {
   const Thread& thread = *local.thread;
   return thread.is_in_large_run && thread.untimed_large_calls > 0 && local.inside == Inside::program;
 }
 
-// A call that passes the thread's high-water mark by much may set a peak, and is owed a stack.
-[[gnu::always_inline]] inline bool fits_large_run(int64_t growth_bytes) {
-  const int64_t room = local.counters->balance.room - growth_bytes;
-  return room > -sampler::kMajorGrowthBytes && room <= local.thread->allowance_bytes;
-}
-
-[[gnu::always_inline]] inline bool may_allocate_in_run(size_t bytes) {
-  return is_in_large_run() && bytes >= format::kLargeBytes && bytes <= PTRDIFF_MAX &&
-         fits_large_run(static_cast<int64_t>(bytes));
-}
+bool may_allocate_in_run(size_t bytes);
 void* count_allocation_in_run(void* address, size_t bytes);
 
 // Each comes before the real call. False, with nothing done, unless the call can count as part of the run.

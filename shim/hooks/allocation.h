@@ -17,6 +17,7 @@ template <class Real>
 
 template <class Real>
 [[gnu::noinline]] void* allocate_generally(size_t bytes, bool plain, Real real) {
+  if (is_in_large_run() && may_allocate_in_run(bytes)) return count_allocation_in_run(real(), bytes);
   Thread* thread = current_thread();
   if (thread == nullptr || local.inside != Inside::program) {
     void* address = real();
@@ -37,7 +38,7 @@ template <bool kPlain, class Real>
   if (kPlain && bytes < gates.learned_bytes) [[likely]]
     return count_learned(real(), bytes);
   if (bytes < gates.measured_bytes) return count_measured(real(), bytes);
-  if (may_allocate_in_run(bytes)) return count_allocation_in_run(real(), bytes);
+
   return allocate_generally(bytes, kPlain, real);
 }
 

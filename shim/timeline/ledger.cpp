@@ -69,8 +69,10 @@ void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   }
   if (others + high > load(span.max_bytes)) store(span.max_bytes, others + high);
   if (others + balance < load(span.min_bytes)) store(span.min_bytes, others + balance);
+  // A run's calls all came within a tick of the last time, so what they left has held ever since.
+  const int64_t held_bytes = before + std::exchange(thread.run_bytes, 0);
   if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond) {
-    if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, before);
+    if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, held_bytes);
   }
 
   // Well below the peak, the high-water mark can start ahead, so that rises stay on the shortest path.

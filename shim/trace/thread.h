@@ -50,6 +50,7 @@ struct alignas(64) Thread {
 
   // timeline/ledger
   int64_t published_bytes, published_slop_bytes, published_limit_bytes;
+  int64_t run_bytes;  // the unpublished part of the balance that a run of large calls made
   uint32_t overflow_count;
   uint64_t overflows_since_ns, published_ns;
 
