@@ -162,7 +162,10 @@ uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t
   if (is_steered() && now_ns != 0) {
     narrow_if_affordable(now_ns);
     const bool is_major = static_cast<int64_t>(bytes) * 64 > load(ledger.peak_bytes);
-    if (stack_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond}) return 1;
+    // In a run, a block that stands only for itself would use up the budget and tell nothing of the rest.
+    if (!thread.is_in_large_run &&
+        stack_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond})
+      return 1;
   }
   return draw(thread, bytes);
 }
