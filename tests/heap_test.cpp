@@ -144,6 +144,29 @@ TEST_CASE("large blocks have their own calls and peak") {
   CHECK(number(heap, "large.max_live_bytes") == 50'000'000);
 }
 
+TEST_CASE("slow calls after a rapid run of large ones show in the average residency") {
+  const Recording recording({program("large_run"), "then_slowly", "100000"});
+  const Json truth = Json::parse(recording.outcome.out);
+  const Json report = recording.json();
+  const double total_seconds = number(report, "run.time.total.wall_seconds");
+  const double held_share = number(report, "run.heap.average_live_bytes") / 200'000;
+  CHECK(held_share >= number(truth, "held_seconds") / total_seconds - 0.05);
+  CHECK(held_share <= 1 - number(truth, "empty_seconds") / total_seconds + 0.05);
+}
+
+TEST_CASE("large blocks that pass rapidly between threads are counted exactly") {
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc");
+  CAPTURE(allocator);
+  const HeapDifference added{
+      record({program("large_run"), "between_threads", "40000"}, on_allocator(allocator)),
+      record({program("large_run"), "between_threads", "0"}, on_allocator(allocator))};
+  CHECK(added["allocated_bytes"] == 8e9);
+  CHECK(added["large.call_count"] == 2 * 40'000 - 8);
+  CHECK(added["end_live_bytes"] == 1.6e6);
+  CHECK(added["large.max_live_bytes"] >= 1.8e6);
+  CHECK(added["large.max_live_bytes"] <= 2.4e6);
+}
+
 TEST_CASE("every form of operator new and delete counts once, with the size that was asked for") {
   const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
   CAPTURE(allocator);
