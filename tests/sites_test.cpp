@@ -1,12 +1,42 @@
 #include <cmath>
 #include <csignal>
 
+#include "reporter/model/load.h"
+#include "reporter/model/run_sites.h"
+#include "reporter/symbols/sites.h"
 #include "tests/support/sites.h"
 
 namespace libstat::test {
 namespace {
 
 using FunctionSums = std::map<std::string, uint64_t>;
+
+std::vector<uint64_t> fitted(std::vector<Estimate> estimates, Number total, Number total_error = 0) {
+  std::vector<Estimate*> parts;
+  parts.reserve(estimates.size());
+  for (Estimate& estimate : estimates) parts.push_back(&estimate);
+  fit_within(parts, total, total_error);
+  std::vector<uint64_t> values;
+  values.reserve(estimates.size());
+  for (const Estimate& estimate : estimates) values.push_back(estimate.value);
+  return values;
+}
+
+// A process that holds `bytes` at one site, from `start` to second 2, and reaches them at `peak_seconds`.
+Process made_up_holder(uint32_t id, uint64_t bytes, double start, double peak_seconds) {
+  Process process;
+  process.id = id;
+  process.start_seconds = start;
+  process.last_seen_seconds = 2;
+  process.figures[Figure::max_live_bytes] = bytes;
+  process.figures[Figure::max_live_at_seconds] = peak_seconds;
+  TimelinePoint& end = process.timeline.emplace_back();
+  end.seconds = 2;
+  end.live_bytes = end.mean_live_bytes = bytes;
+  process.stacks.mode = format::StackMode::all;
+  process.stacks.sites.emplace_back().live_at_peak_bytes.value = bytes;
+  return process;
+}
 
 }  // namespace
 
@@ -74,30 +104,34 @@ TEST_CASE("sampled sites are unbiased, and their intervals cover the truth as of
   const std::string mode = GENERATE("auto", "65536");
   CAPTURE(mode);
   struct Truth {
-    std::string function, key;
+    std::string function;
+    Measure measure;
     double value;
     double sum = 0, sum_of_squares = 0;
   };
-  std::vector<Truth> truths{{"tiny", "live_at_peak_bytes", 4.8e6},
-                            {"tiny", "allocation_count", 200'000},
-                            {"medium", "live_at_end_bytes", 14e6},
-                            {"passing", "allocated_bytes", 60e6}};
+  std::vector<Truth> truths{{"tiny", Measure::peak, 4.8e6},
+                            {"tiny", Measure::calls, 200'000},
+                            {"medium", Measure::end, 14e6},
+                            {"passing", Measure::allocated, 60e6}};
   constexpr int kRuns = 80;
   double covered = 0;
+  Symbolizer symbolizer;
   for (int i = 0; i < kRuns; i++) {
-    const Json report = Recording({program("known_sites"), "mixed"}, with_stacks(mode))
-                            .json({"sites", "--group", "function"});
+    const Run run = load_run(Recording({program("known_sites"), "mixed"}, with_stacks(mode)).trace);
+    const std::vector<Site> sites = rank_sites(run, symbolizer, {.grouping = Grouping::function}).sites;
     for (Truth& truth : truths) {
-      const Json site = site_named(report, truth.function);
-      const double estimate = site.is_null() ? 0 : number(site, truth.key);
-      truth.sum += estimate;
-      truth.sum_of_squares += estimate * estimate;
-      if (!site.is_null() && std::abs(estimate - truth.value) <= number(site, "error." + truth.key))
-        covered++;
+      const auto site =
+          std::find_if(sites.begin(), sites.end(), [&](const Site& s) { return s.key == truth.function; });
+      if (site == sites.end()) continue;
+      const Estimate& shown = measured(*site, truth.measure);
+      const auto sampled = static_cast<double>(shown.sampled());
+      truth.sum += sampled;
+      truth.sum_of_squares += sampled * sampled;
+      if (std::abs(static_cast<double>(shown.value) - truth.value) <= shown.margin()) covered++;
     }
   }
   for (const Truth& truth : truths) {
-    CAPTURE(truth.function, truth.key);
+    CAPTURE(truth.function, truth.value);
     const double mean = truth.sum / kRuns;
     const double standard_error = std::sqrt((truth.sum_of_squares / kRuns - mean * mean) / (kRuns - 1));
     CHECK(std::abs(mean - truth.value) <= 5 * standard_error);
@@ -105,6 +139,58 @@ TEST_CASE("sampled sites are unbiased, and their intervals cover the truth as of
   const double coverage = covered / (kRuns * static_cast<double>(truths.size()));
   CHECK(coverage > 0.85);
   CHECK(coverage < 1);
+}
+
+TEST_CASE("no process's sites claim more than its exact totals, and their errors still reach the truth") {
+  // Each of 100 forks holds 201,600 bytes, and about one in five has a sample, which stands for over 1 MB.
+  const Recording recording({program("small_forks")}, with_stacks("1000000"));
+  const Run run = load_run(recording.trace);
+  const Process* overdrawn = nullptr;
+  for (const Process& process : run.processes) {
+    for (const MeasureInfo& measure : kMeasures) {
+      if (!measure.total) continue;
+      Estimate sum;
+      for (const HeapSite& site : process.stacks.sites) sum.add(site.*measure.member);
+      CHECK(sum.value <= process.figures[*measure.total].value_or(0));
+      if (sum.lowered_by > 0) overdrawn = &process;
+    }
+  }
+  REQUIRE(overdrawn != nullptr);
+
+  const std::string id = std::to_string(overdrawn->id);
+  const Json alone = recording.json({"sites", "--process", id});
+  CHECK(number(alone, "sites.0.live_at_peak_bytes") == 201'600);
+  CHECK(number(alone, "sites.0.allocation_count") == 200);
+  CHECK(number(alone, "sites.0.slop_bytes") == 200 * 8);
+  CHECK(number(alone, "sites.0.error.live_at_peak_bytes") == 201'600);
+  CHECK(number(recording.json({"--process", id}), "highlights.peak_sites.0.live_at_peak_bytes") == 201'600);
+  CHECK(statreport({"export", "--format", "folded", "--process", id, recording.trace})
+            .out.ends_with(" 201600\n"));
+
+  const Json together = at(recording.json({"sites", "--by", "allocated"}), "sites.0");
+  CHECK(number(together, "allocated_bytes") + number(together, "error.allocated_bytes") > 10e6);
+  CHECK(number(together, "allocated_bytes") < 10e6);
+}
+
+TEST_CASE("a surplus comes off the least certain sites, and off exact ones only beyond the total's error") {
+  using Values = std::vector<uint64_t>;
+  CHECK(fitted({{500, 0}, {400, 100}, {9000, 1e8}}, 20'000) == Values{500, 400, 9000});
+  CHECK(fitted({{500, 0}, {400, 100}, {9000, 1e8}}, 1000) == Values{500, 400, 100});
+  CHECK(fitted({{500, 0}, {400, 100}, {9000, 1e8}}, 800) == Values{500, 300, 0});
+  CHECK(fitted({{500, 0}, {300, 0}, {50, 10}}, 790, 10) == Values{500, 300, 0});
+  CHECK(fitted({{500, 0}, {300, 0}, {50, 10}}, 400, 10) == Values{250, 150, 0});
+}
+
+TEST_CASE("a tree's peak counts no image that has only just begun, and no more than the run held") {
+  Run run;
+  run.figures[Figure::max_live_bytes] = 1960;
+  run.figures[Figure::max_live_at_seconds] = 1;
+  run.processes = {made_up_holder(1, 1000, 0, 0.5), made_up_holder(2, 1000, 0, 1.5),
+                   made_up_holder(3, 700, 1, 1.5)};
+  const RunSites gathered = gather_sites(run);
+  CHECK(gathered.sites[0].site.live_at_peak_bytes.value == 980);
+  CHECK(gathered.sites[0].site.live_at_peak_bytes.margin() == 20);
+  CHECK(gathered.sites[2].site.live_at_peak_bytes.value == 0);
 }
 
 TEST_CASE("the sites at a tree's peak are those that were live together") {

@@ -93,7 +93,7 @@ std::optional<ChangedSites> changed_sites(const Program& program, size_t side, F
     const Estimate& earlier = before->by_key[key].estimate;
     const SiteChange change{site.label, is_known ? std::optional<double>(earlier.value) : std::nullopt,
                             static_cast<double>(site.estimate.value),
-                            std::hypot(margin(earlier), margin(site.estimate))};
+                            std::hypot(earlier.margin(), site.estimate.margin())};
     if ((growth_only ? change.change() : std::abs(change.change())) > change.margin)
       changed.sites.push_back(change);
   }

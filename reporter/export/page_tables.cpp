@@ -180,7 +180,7 @@ Json page_site_table(const SiteRanking& ranking) {
     if (estimate.value == 0 || rows.size() == kPageSites) break;
     rows.push_back({printable(site.key), span_cell(0, ranking.share(site), 1),
                     percent_text(ranking.share(site)), figure_text(measure.unit, estimate.value),
-                    ranking.exact ? "exact" : "±" + figure_text(measure.unit, margin(estimate)),
+                    ranking.exact ? "exact" : "±" + figure_text(measure.unit, estimate.margin()),
                     with_commas(site.allocation_count.value)});
   }
   return page_table(

@@ -68,7 +68,7 @@ class StackIndex {
 void add_heap_sites(const Image& image, const StackIndex& index, Process& process) {
   const format::HeapLedger& ledger = image.process.heap;
   const bool peak_is_unpublished = process.figures[Figure::max_live_bytes] > ledger.peak_bytes;
-  const auto rounded_off = [](Estimate estimate) {
+  const auto rounded_off = [](const format::Estimate& estimate) {
     return Estimate{estimate.value, std::max(estimate.variance, 0.0)};
   };
   process.stacks.sites.reserve(image.sites.size());
@@ -81,6 +81,41 @@ void add_heap_sites(const Image& image, const StackIndex& index, Process& proces
          rounded_off(site.live_bytes), rounded_off(site.slop_bytes), rounded_off(site.short_lived_count),
          rounded_off(site.live_count)});
   }
+}
+
+void fit_to_totals(Process& process) {
+  using enum Figure;
+  std::vector<HeapSite>& sites = process.stacks.sites;
+  const auto total = [&](Figure figure) { return process.figures[figure].value_or(0); };
+  const auto fit = [&](Estimate HeapSite::*member, Number limit, Number error = 0) {
+    std::vector<Estimate*> parts;
+    parts.reserve(sites.size());
+    for (HeapSite& site : sites) parts.push_back(&(site.*member));
+    fit_within(std::move(parts), std::max<Number>(limit, 0), error);
+  };
+  fit(&HeapSite::allocated_bytes, total(allocated_bytes));
+  fit(&HeapSite::allocation_count, total(allocation_count));
+
+  // The other figures are of some of a site's allocations, and follow them down.
+  const auto keep_within = [](Estimate& part, const Estimate& whole) {
+    if (part.variance > 0) part.lower_to(whole.value);
+  };
+  for (HeapSite& site : sites) {
+    keep_within(site.live_at_peak_bytes, site.allocated_bytes);
+    keep_within(site.live_at_end_bytes, site.allocated_bytes);
+    keep_within(site.live_at_end_count, site.allocation_count);
+    keep_within(site.short_lived_count, site.allocation_count);
+    const Number kept_share =
+        quotient(site.allocation_count.value, site.allocation_count.sampled()).value_or(1);
+    site.slop_bytes.lower_to(nearest_count(site.slop_bytes.value * kept_share));
+  }
+
+  // What a fork inherited belongs to none of its sites, and its frees may be of those blocks.
+  const Number still_inherited = *excess(total(inherited_bytes), total(freed_bytes));
+  fit(&HeapSite::live_at_peak_bytes, total(max_live_bytes) - still_inherited, total(max_live_error_bytes));
+  fit(&HeapSite::live_at_end_bytes, total(end_live_bytes) - still_inherited);
+  fit(&HeapSite::live_at_end_count, total(allocation_count) - (process.forked ? 0 : total(free_count)));
+  fit(&HeapSite::short_lived_count, total(free_count));
 }
 
 void add_locks(const Evidence& evidence, const StackIndex& index, Process& process) {
@@ -118,7 +153,10 @@ void describe_stacks(const Evidence& evidence, Process& process) {
   const Image& image = evidence.image;
   process.stacks.mode = image.process.stack_mode;
   const StackIndex index(image, process.stacks);
-  if (process.figures[Figure::allocated_bytes]) add_heap_sites(image, index, process);
+  if (process.figures[Figure::allocated_bytes]) {
+    add_heap_sites(image, index, process);
+    fit_to_totals(process);
+  }
   for (const format::MappingSiteRecord& site : image.mappings) {
     process.stacks.mappings.push_back({index.stack(site.frame_id), site.call_count, site.total_bytes,
                                        site.mapped_bytes, site.resident_bytes});

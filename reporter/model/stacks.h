@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "reporter/model/estimate.h"
 #include "shim/format/process.h"
 #include "shim/format/stacks.h"
 
@@ -31,8 +32,7 @@ struct RawFrame {
   StackId caller;  // always a lower index
 };
 
-using format::Estimate;
-
+// The sites of a process add up to no more than its exact totals.
 struct HeapSite {
   StackId stack;
   uint64_t sample_count = 0;

@@ -42,7 +42,7 @@ Table site_table(const SiteRanking& ranking, Symbolizer& symbolizer, Grouping gr
     const Estimate& estimate = measured(site, ranking.measure);
     std::vector<Cell> row{{amount_text(site, ranking.measure), Style::bold}};
     if (!ranking.exact)
-      row.emplace_back("±" + percent_text(margin(estimate) / static_cast<double>(estimate.value), 0),
+      row.emplace_back("±" + percent_text(estimate.margin() / static_cast<double>(estimate.value), 0),
                        Style::dim);
     row.emplace_back(percent_text(ranking.share(site)));
     for (const Measure other : others) row.emplace_back(amount_text(site, other));
@@ -75,7 +75,7 @@ Json site_figures_json(const HeapSite& site, bool slop_known) {
     const std::string key(measure.key);
     const bool known = slop_known || measure.member != &HeapSite::slop_bytes;
     json[key] = known ? Json((site.*measure.member).value) : Json();
-    errors[key] = known ? figure_json(measure.unit, std::ceil(margin(site.*measure.member))) : Json();
+    errors[key] = known ? figure_json(measure.unit, std::ceil((site.*measure.member).margin())) : Json();
   }
   json["sample_count"] = site.sample_count;
   json["error"] = std::move(errors);
@@ -101,7 +101,7 @@ std::string site_coverage_text(const SiteRanking& ranking) {
   const MeasureInfo& measure = info(ranking.measure);
   const Estimate& sum = measured(ranking.sum, ranking.measure);
   std::string text = "The sites add up to " + amount_text(ranking.sum, ranking.measure);
-  if (!ranking.exact) text += " ±" + figure_text(measure.unit, margin(sum));
+  if (!ranking.exact) text += " ±" + figure_text(measure.unit, sum.margin());
   if (ranking.total.value_or(0) > 0) {
     text += fmt::format(", {} of the {}", percent_text(sum.value / *ranking.total, 0),
                         figure_text(measure.unit, ranking.total));
@@ -117,13 +117,20 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
   const auto add = [&](const char* code, std::string message) {
     notes.push_back({code, std::move(message), {}});
   };
-  const Number sum = measured(ranking.sum, ranking.measure).value;
-  const bool misses_some = ranking.total && sum < 0.95 * *ranking.total;
-  const bool vague = sum == 0 ? misses_some : margin(measured(ranking.sum, ranking.measure)) > sum / 2;
+  const Estimate& sum = measured(ranking.sum, ranking.measure);
+  const bool misses_some = ranking.total && sum.value < 0.95 * *ranking.total;
+  const bool vague = sum.value == 0 ? misses_some : sum.margin() > static_cast<double>(sum.value) / 2;
   if (!ranking.exact && (ranking.sum.sample_count < kFewSamples || vague)) {
     add("few_samples",
         "too few allocations were sampled for a firm ranking; record with --stacks all (LIBSTAT_STACKS=all) "
         "for an exact one");
+  }
+  if (ranking.exact && sum.lowered_by > 0) {
+    add("sites_lowered",
+        fmt::format(
+            "the sites were counted at slightly different moments, so together they were lowered by {} "
+            "to fit the total",
+            figure_text(info(ranking.measure).unit, sum.lowered_by)));
   }
   if (const Process* process = ranking.peak_process) {
     add("peak_of_one_process",

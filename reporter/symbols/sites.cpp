@@ -1,40 +1,21 @@
 #include "reporter/symbols/sites.h"
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 #include <unordered_map>
 #include <utility>
 
 #include "reporter/error.h"
+#include "reporter/model/run_sites.h"
 #include "reporter/text/strings.h"
 
 namespace libstat {
 namespace {
 
-// A process's sites are known only at its own peak. They stand for another moment if its heap stayed
-// within this share of that peak all the while between.
-constexpr Number kPlateauTolerance = 0.05;
-
-struct SiteSource {
-  const Process* process;
-  bool at_peak;
-};
-
-struct StackOfProcess {
-  HeapSite site;
-  const Stacks* stacks;
-};
-
-void add_estimate(Estimate& sum, const Estimate& part) {
-  sum.value += part.value;
-  sum.variance += part.variance;
-}
-
 void add_site(HeapSite& sum, const HeapSite& part) {
   sum.sample_count += part.sample_count;
-  add_estimate(sum.live_at_end_count, part.live_at_end_count);
-  for (const MeasureInfo& measure : kMeasures) add_estimate(sum.*measure.member, part.*measure.member);
+  sum.live_at_end_count.add(part.live_at_end_count);
+  for (const MeasureInfo& measure : kMeasures) (sum.*measure.member).add(part.*measure.member);
 }
 
 // The gap between samples varies, and the variance that a site's own samples show is too low whenever it
@@ -44,88 +25,28 @@ void allow_for_missed_samples(HeapSite& site, const HeapSite& all) {
     return whole == 0 ? 0 : part / static_cast<double>(whole);
   };
   const auto sample_weight = [&](const Estimate& estimate) {
-    return ratio(estimate.variance, estimate.value);
+    return ratio(estimate.variance, estimate.sampled());
   };
   for (const MeasureInfo& measure : kMeasures) {
     Estimate& estimate = site.*measure.member;
     if (estimate.variance == 0) continue;
-    const auto value = static_cast<double>(estimate.value);
+    const auto value = static_cast<double>(estimate.sampled());
     // Samples are spaced in bytes, so what one stands for in calls or slop depends on the site's sizes.
     const bool in_requested_bytes = measure.unit == Unit::bytes && measure.total;
-    const double usual = in_requested_bytes
-                             ? sample_weight(all.*measure.member)
-                             : sample_weight(all.allocated_bytes) * ratio(value, site.allocated_bytes.value);
+    const double usual = in_requested_bytes ? sample_weight(all.*measure.member)
+                                            : sample_weight(all.allocated_bytes) *
+                                                  ratio(value, site.allocated_bytes.sampled());
     const double weight = std::min(value, std::max(sample_weight(estimate), usual));
     estimate.variance += 2 * weight * weight;
   }
 }
 
-// Blocks inherited over a fork belong to the parent's sites.
-Number own_peak_bytes(const Process& process) {
-  return process.figures[Figure::max_live_bytes].value_or(0) -
-         process.figures[Figure::inherited_bytes].value_or(0);
+std::optional<Number> exact_total(const Figures& totals, const MeasureInfo& measure) {
+  return measure.total ? totals[*measure.total] : std::nullopt;
 }
 
-bool holds_its_peak_at(const Process& process, Number seconds) {
-  const auto peak_seconds = process.figures[Figure::max_live_at_seconds];
-  const bool running = process.end.kind == EndKind::running;
-  if (!peak_seconds || seconds < process.start_seconds || (seconds > process.last_seen_seconds && !running)) {
-    return false;
-  }
-  if (seconds == *peak_seconds) return true;
-  const Number from = std::min(*peak_seconds, seconds);
-  const Number to = std::max(*peak_seconds, seconds);
-  const Number floor_bytes =
-      process.figures[Figure::max_live_bytes].value_or(0) - kPlateauTolerance * own_peak_bytes(process);
-  const auto high = [&](std::optional<uint64_t> bytes) { return bytes.value_or(0) >= floor_bytes; };
-  Number previous_seconds = process.start_seconds;
-  for (const TimelinePoint& point : process.timeline) {
-    const Number start = std::exchange(previous_seconds, point.seconds);
-    if (point.seconds > from && point.seconds < to &&
-        !high(start > from ? point.min_live_bytes : point.live_bytes)) {
-      return false;
-    }
-    // The moment itself has no sample. The heap was high then if it was on average, or before and after.
-    if (start < seconds && seconds <= point.seconds && !high(point.mean_live_bytes) &&
-        !(seconds > *peak_seconds && high(point.live_bytes))) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// A fork's inherited blocks are at the sites of its parent's peak, if that is when it took them.
-bool keeps_the_peak_of(const Process& parent, const Process& fork) {
-  const Number floor_bytes = (1 - kPlateauTolerance) * fork.figures[Figure::inherited_bytes].value_or(0);
-  for (const TimelinePoint& point : fork.timeline) {
-    if (point.min_live_bytes.value_or(0) < floor_bytes) return false;
-    if (point.seconds >= fork.figures[Figure::max_live_at_seconds]) break;
-  }
-  return holds_its_peak_at(parent, fork.start_seconds);
-}
-
-// Every process, and whether the sites at its own peak were live at the run's.
-std::vector<SiteSource> site_sources(const Run& run) {
-  const auto peak_seconds = run.figures[Figure::max_live_at_seconds];
-  std::vector<SiteSource> sources;
-  std::unordered_map<uint32_t, size_t> index_of_id;
-  for (const Process& process : run.processes) {
-    index_of_id[process.id] = sources.size();
-    sources.push_back({&process, peak_seconds && holds_its_peak_at(process, *peak_seconds)});
-  }
-  for (size_t i = sources.size(); i-- > 0;) {
-    const Process& fork = *sources[i].process;
-    const auto parent = index_of_id.find(fork.parent_id.value_or(0));
-    if (!sources[i].at_peak || !fork.forked || parent == index_of_id.end()) continue;
-    SiteSource& above = sources[parent->second];
-    above.at_peak = above.at_peak || keeps_the_peak_of(*above.process, fork);
-  }
-  return sources;
-}
-
-std::optional<Number> exact_total(const Figures& figures, Measure measure) {
-  const auto figure = info(measure).total;
-  return figure ? figures[*figure] : std::nullopt;
+void set_ceilings(HeapSite& site, const Figures& totals) {
+  for (const MeasureInfo& measure : kMeasures) (site.*measure.member).ceiling = exact_total(totals, measure);
 }
 
 std::string group_name(const Frame* culprit, Grouping grouping) {
@@ -139,7 +60,7 @@ std::string group_name(const Frame* culprit, Grouping grouping) {
 }
 
 // Equal for the stacks of one group, and for no others.
-std::string group_identity(const StackOfProcess& member, const Frame* culprit, Grouping grouping,
+std::string group_identity(const SiteOfProcess& member, const Frame* culprit, Grouping grouping,
                            Symbolizer& symbolizer) {
   if (grouping == Grouping::stack) {
     const Stack stack = symbolizer.stack(*member.stacks, member.site.stack);
@@ -151,63 +72,40 @@ std::string group_identity(const StackOfProcess& member, const Frame* culprit, G
   return name;
 }
 
-SiteRanking rank_sources(const std::vector<SiteSource>& sources, Symbolizer& symbolizer,
-                         const SiteQuery& query) {
-  SiteRanking ranking;
-  ranking.measure = query.measure;
-  const auto weight = [&](const HeapSite& site) { return measured(site, query.measure).value; };
+bool is_heavier(const HeapSite& a, const HeapSite& b, Measure measure) {
+  return std::pair(measured(a, measure).value, a.allocated_bytes.value) >
+         std::pair(measured(b, measure).value, b.allocated_bytes.value);
+}
 
-  std::vector<StackOfProcess> members;
-  for (const auto& [process, at_peak] : sources) {
-    if (process->observed && process->stacks.mode != format::StackMode::all) ranking.exact = false;
-    if (process->stacks.mode == format::StackMode::off) continue;
-    if (members.empty()) members.reserve(process->stacks.sites.size());
-    for (HeapSite site : process->stacks.sites) {
-      if (!at_peak) site.live_at_peak_bytes = {};
-      add_site(ranking.sum, site);
-      if (query.negligible_share == 0 || weight(site) > 0) members.push_back({site, &process->stacks});
-    }
-  }
-  const auto heavier = [&](const HeapSite& a, const HeapSite& b) {
-    return std::pair(weight(a), a.allocated_bytes.value) > std::pair(weight(b), b.allocated_bytes.value);
-  };
-  std::stable_sort(members.begin(), members.end(),
-                   [&](const StackOfProcess& a, const StackOfProcess& b) { return heavier(a.site, b.site); });
-
+// `members` come heaviest first, and add up to `remaining`.
+std::vector<Site> group_sites(const std::vector<SiteOfProcess>& members, uint64_t remaining,
+                              Symbolizer& symbolizer, const SiteQuery& query) {
+  std::vector<Site> sites;
   std::unordered_map<std::string, size_t> groups;
   // Many stacks share a culprit, and naming one is slow.
   std::unordered_map<const Frame*, size_t> group_of_culprit;
-  uint64_t remaining = weight(ranking.sum);
   const double negligible = query.negligible_share * static_cast<double>(remaining);
-  for (const StackOfProcess& member : members) {
+  for (const SiteOfProcess& member : members) {
     if (static_cast<double>(remaining) < negligible) break;
-    remaining -= weight(member.site);
+    remaining -= measured(member.site, query.measure).value;
     const Frame* culprit = symbolizer.culprit(*member.stacks, member.site.stack);
     const auto [known, is_new] = group_of_culprit.try_emplace(culprit);
     size_t& group = known->second;
     if (is_new || query.grouping == Grouping::stack) {
-      group =
-          groups
-              .try_emplace(group_identity(member, culprit, query.grouping, symbolizer), ranking.sites.size())
-              .first->second;
+      group = groups.try_emplace(group_identity(member, culprit, query.grouping, symbolizer), sites.size())
+                  .first->second;
     }
-    if (group == ranking.sites.size()) {
-      ranking.sites.push_back({member.site, member.stacks, culprit, 1, group_name(culprit, query.grouping)});
+    if (group == sites.size()) {
+      sites.push_back({member.site, member.stacks, culprit, 1, group_name(culprit, query.grouping)});
     } else {
-      add_site(ranking.sites[group], member.site);
-      ranking.sites[group].stack_count++;
+      add_site(sites[group], member.site);
+      sites[group].stack_count++;
     }
   }
-  for (Site& site : ranking.sites) allow_for_missed_samples(site, ranking.sum);
-  std::stable_sort(ranking.sites.begin(), ranking.sites.end(), heavier);
-  return ranking;
+  return sites;
 }
 
 }  // namespace
-
-double margin(const Estimate& estimate) {
-  return estimate.variance > 0 ? 1.96 * std::sqrt(estimate.variance) : 0;
-}
 
 double SiteRanking::share(const HeapSite& site) const {
   const Number whole =
@@ -231,37 +129,33 @@ void require_sites(const Run& run) {
   if (const auto reason = why_no_sites(run)) throw Error(run.path + ": " + *reason);
 }
 
-SiteRanking rank_sites(const Process& process, Symbolizer& symbolizer, const SiteQuery& query) {
-  SiteRanking ranking = rank_sources({{&process, true}}, symbolizer, query);
-  ranking.total = exact_total(process.figures, query.measure);
-  return ranking;
-}
-
 SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query) {
-  if (run.processes.size() == 1) return rank_sites(run.processes.front(), symbolizer, query);
+  RunSites gathered = gather_sites(run);
+  SiteRanking ranking;
+  ranking.measure = query.measure;
+  ranking.exact = std::all_of(run.processes.begin(), run.processes.end(), [](const Process& process) {
+    return !process.observed || process.stacks.mode == format::StackMode::all;
+  });
+  ranking.peak_process = gathered.peak_process;
+  ranking.peak_is_partial = gathered.peak_is_partial;
+  ranking.total = exact_total(gathered.totals, info(query.measure));
 
-  const Process* largest = &run.processes.front();
-  std::vector<SiteSource> sources = site_sources(run);
-  Number known_bytes = 0;
-  Number end_bytes = 0;
-  for (const auto& [process, at_peak] : sources) {
-    if (at_peak) known_bytes += own_peak_bytes(*process);
-    if (own_peak_bytes(*process) > own_peak_bytes(*largest)) largest = process;
-    end_bytes += process->figures[Figure::end_live_bytes].value_or(0);
-  }
-  const bool mostly_known = 2 * known_bytes >= run.figures[Figure::max_live_bytes].value_or(0);
-  if (!mostly_known) {
-    for (SiteSource& source : sources) source.at_peak = source.process == largest;
-  }
+  std::vector<SiteOfProcess>& members = gathered.sites;
+  for (const SiteOfProcess& member : members) add_site(ranking.sum, member.site);
+  set_ceilings(ranking.sum, gathered.totals);
+  if (query.negligible_share > 0)
+    std::erase_if(members,
+                  [&](const auto& member) { return measured(member.site, query.measure).value == 0; });
+  std::stable_sort(members.begin(), members.end(),
+                   [&](const auto& a, const auto& b) { return is_heavier(a.site, b.site, query.measure); });
 
-  SiteRanking ranking = rank_sources(sources, symbolizer, query);
-  ranking.peak_process = mostly_known ? nullptr : largest;
-  ranking.peak_is_partial =
-      mostly_known && known_bytes < (1 - kPlateauTolerance) * run.figures[Figure::max_live_bytes].value_or(0);
-  const bool of_largest = !mostly_known && query.measure == Measure::peak;
-  ranking.total = exact_total(of_largest ? largest->figures : run.figures, query.measure);
-  // Each process has an end of its own.
-  if (ranking.total && query.measure == Measure::end) ranking.total = end_bytes;
+  ranking.sites = group_sites(members, measured(ranking.sum, query.measure).value, symbolizer, query);
+  for (Site& site : ranking.sites) {
+    allow_for_missed_samples(site, ranking.sum);
+    set_ceilings(site, gathered.totals);
+  }
+  std::stable_sort(ranking.sites.begin(), ranking.sites.end(),
+                   [&](const Site& a, const Site& b) { return is_heavier(a, b, query.measure); });
   return ranking;
 }
 

@@ -64,15 +64,13 @@ struct SiteRanking {
   std::vector<Site> sites;  // heaviest first
   HeapSite sum;             // of all stacks, the negligible ones too
   bool exact = true;        // every allocation was sampled
-  // Set when the sites at a tree's simultaneous peak are not known, so that live_at_peak_bytes is of this
-  // process's own peak instead. A report must then say so.
+  // As in RunSites. A report must say so if either is set.
   const Process* peak_process = nullptr;
-  // Set when over a twentieth of a tree's peak was in processes that were not at their own peak.
   bool peak_is_partial = false;
   // The exact figure that the measure's sum estimates, if there is one.
   std::optional<Number> total;
 
-  // From 0 to 1. The shares of all sites never add up to more than 1, even where estimates run high.
+  // From 0 to 1. The shares of all sites never add up to more than 1.
   [[nodiscard]] double share(const HeapSite& site) const;
 };
 
@@ -80,15 +78,11 @@ inline const Estimate& measured(const HeapSite& site, Measure measure) {
   return site.*info(measure).member;
 }
 
-// Half the width of the 95% confidence interval.
-double margin(const Estimate& estimate);
-
 // Set if stacks were off or the heap was not observed. require_sites throws it as an Error.
 std::optional<std::string> why_no_sites(const Run& run);
 void require_sites(const Run& run);
 
-// The results point into their arguments.
+// The result points into the arguments.
 SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query = {});
-SiteRanking rank_sites(const Process& process, Symbolizer& symbolizer, const SiteQuery& query = {});
 
 }  // namespace libstat
