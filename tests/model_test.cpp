@@ -29,6 +29,14 @@ void check_phases_add_up(const Json& report) {
   }
 }
 
+// For a program that prints its true peak.
+void check_peak_is_within_error(const Arguments& command) {
+  const Recording recording(command);
+  const Json heap = recording.json()["run"]["heap"];
+  const double truth = std::stod(recording.outcome.out);
+  CHECK(std::abs(number(heap, "max_live_bytes") - truth) <= number(heap, "max_live_error_bytes"));
+}
+
 // Images for the cases that a kernel cannot be made to produce on demand.
 Image made_up_image(uint32_t id, int32_t pid, uint64_t start_ticks, uint64_t load_ns,
                     const Arguments& command) {
@@ -136,6 +144,19 @@ TEST_CASE("inherited blocks count once, whether or not the parent keeps them") {
   CHECK(std::abs(number(heap, "max_live_bytes") - truth) <= number(heap, "max_live_error_bytes"));
   // No trace tells a swap from a block that came and went.
   if (fate != "swap") CHECK(number(heap, "max_live_bytes") == Approx(truth).epsilon(0.1));
+}
+
+TEST_CASE("a tree's true peak is within the stated error, in whatever order its forks free their blocks") {
+  const int seed = GENERATE(range(1, 19));
+  CAPTURE(seed);
+  check_peak_is_within_error({program("fork_tree"), std::to_string(seed)});
+}
+
+TEST_CASE("a tree's stated error allows for moves that no sample shows") {
+  const std::string move = GENERATE("dip", "rise", "killed_rise");
+  const std::string bytes = GENERATE("40", "500", "50000");
+  CAPTURE(move, bytes);
+  check_peak_is_within_error({program("unsampled_moves"), move, bytes});
 }
 
 TEST_CASE("a running program never shows torn figures") {

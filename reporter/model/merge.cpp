@@ -1,5 +1,5 @@
 // One sweep through time. Between two of its points a process counts with its mean live bytes, and its
-// lowest and highest give the error. Its RSS is that of the later point: memory is touched after the call
+// floor and ceiling give the error. Its RSS is that of the later point: memory is touched after the call
 // that allocates it, so the sample that shows it comes at the end of the time that it was held.
 #include "reporter/model/merge.h"
 
@@ -161,8 +161,7 @@ class Sweep {
     const Number mean = usual_live_bytes(point);
     const Number slop =
         point.slop_bytes.value_or(0) * at_most(quotient(mean, point.live_bytes), 1).value_or(0);
-    const HeapLevel level{Number(point.min_live_bytes.value_or(0)), mean,
-                          Number(point.max_live_bytes.value_or(0)), slop};
+    const HeapLevel level{Number(point.live_floor_bytes), mean, Number(point.live_ceiling_bytes), slop};
     set_level(process, cursor, level);
     if (!point.memory) return;
     // A last sample that the process's own breakdown passed over does not serve the run's either.

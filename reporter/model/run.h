@@ -38,6 +38,8 @@ struct TimelinePoint {
   std::optional<uint64_t> live_bytes, slop_bytes;
   // Since the previous point.
   std::optional<uint64_t> min_live_bytes, mean_live_bytes, max_live_bytes;
+  // What one process's heap cannot have passed in that time. It may pass the extremes above unseen.
+  uint64_t live_floor_bytes = 0, live_ceiling_bytes = 0;
   std::optional<MemoryPoint> memory;  // at the highest RSS
   // Since the start. None ever falls, and the last point's equal the figures.
   std::optional<uint64_t> allocated_bytes, allocation_count, copied_bytes;

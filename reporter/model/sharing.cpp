@@ -32,7 +32,6 @@ void add_step(SharingSteps& steps, double seconds, const SharedBytes& bytes) {
 SharingSteps kept_between(const Process& process, Number bytes, double from, double until) {
   const std::vector<TimelinePoint>& timeline = process.timeline;
   SharedBytes kept{bytes, bytes, bytes};
-  Number likely_kept = bytes;
   SharingSteps steps{{from, kept}};
   const auto first = std::partition_point(timeline.begin(), timeline.end(),
                                           [&](const TimelinePoint& point) { return point.seconds <= from; });
@@ -40,22 +39,22 @@ SharingSteps kept_between(const Process& process, Number bytes, double from, dou
   double start = first == timeline.begin() ? process.start_seconds : first[-1].seconds;
   for (auto point = first; point != timeline.end() && start < until; start = point++->seconds) {
     const Number live = point->live_bytes.value_or(0);
-    // The lowest of an interval that began earlier may be from before the bytes were allocated.
-    const Number lowest = start < from ? live : point->min_live_bytes.value_or(0);
-    // If the process already held that many when the interval began, its dip probably gave them up.
+    // In the interval that holds `from`, a dip may be from before the bytes were allocated. It probably came
+    // after, if the process began that interval with as many.
+    const bool is_after = start >= from;
     const bool held_at_start = point != timeline.begin() && point[-1].live_bytes.value_or(0) >= bytes;
-    const Number likely_lowest = held_at_start ? point->min_live_bytes.value_or(0) : lowest;
+    const Number lowest = is_after || held_at_start ? point->min_live_bytes.value_or(0) : live;
     kept.least = std::min(kept.least, *excess(bytes, freed_bytes_by(process, *point) - freed_before));
     add_step(steps, start, kept);
 
     // A sweep counts the process at its mean during the interval, but whole at its peak.
-    const Number mean_kept = point->mean_live_bytes.value_or(0) - (live - likely_lowest);
+    const Number mean_kept = point->mean_live_bytes.value_or(0) - (live - lowest);
     const double peak = static_cast<double>(process.figures[Figure::max_live_at_seconds].value_or(0));
-    kept.likely = std::min(kept.likely, std::max(mean_kept, likely_lowest));
+    kept.likely = std::min(kept.likely, std::max(mean_kept, lowest));
     add_step(steps, peak > start && peak <= point->seconds ? peak : start, kept);
     if (point->seconds > until) break;
-    kept.most = std::min(kept.most, lowest);
-    kept.likely = likely_kept = std::min({likely_kept, kept.most, likely_lowest});
+    kept.most = std::min(kept.most, is_after ? lowest : live);
+    kept.likely = std::min(kept.likely, lowest);
     add_step(steps, point->seconds, kept);
   }
   return steps;

@@ -87,6 +87,26 @@ void add_end(const Lifetime& lifetime, Process& process) {
   }
 }
 
+// A sample's extremes are of what was published, so they miss a swing within the threads' allowance. After
+// the last sample they miss any swing. Neither can be larger than what was allocated meanwhile.
+void bound_swings(const Image& image, Process& process) {
+  const Observed& peak = process.figures[Figure::max_live_bytes];
+  if (!peak) return;
+  Number live_before = *process.figures[Figure::inherited_bytes];
+  Number allocated_before = 0;
+  for (size_t i = 0; i < process.timeline.size(); i++) {
+    TimelinePoint& point = process.timeline[i];
+    const Number allocated = *point.allocated_bytes - allocated_before;
+    const Number unseen = i < image.samples.size() ? image.process.heap.slack_bytes : *peak;
+    const Number floor = std::max(*point.min_live_bytes - unseen, *point.live_bytes - allocated);
+    const Number ceiling = std::min({*point.max_live_bytes + unseen, live_before + allocated, *peak});
+    point.live_floor_bytes = std::min(nearest_count(floor), *point.min_live_bytes);
+    point.live_ceiling_bytes = std::max(nearest_count(ceiling), *point.max_live_bytes);
+    live_before = *point.live_bytes;
+    allocated_before = *point.allocated_bytes;
+  }
+}
+
 // A program that frees everything as it exits touches a few more pages, and shows nothing but freed memory.
 bool is_teardown(const MemoryPoint& last, const MemoryPoint& earlier) {
   constexpr Number kLiveShare = 0.002;
@@ -116,6 +136,7 @@ void describe_timeline(const Evidence& evidence, Process& process) {
   add_end(evidence.lifetime, process);
   show_peak(process);
   settle_timeline(process, process.start_seconds);
+  bound_swings(evidence.image, process);
 }
 
 }  // namespace libstat
