@@ -1,49 +1,13 @@
 #include <algorithm>
-#include <memory>
 
 #include "reporter/commands/command_line.h"
 #include "reporter/commands/report_commands.h"
-#include "reporter/commands/sites.h"
-#include "reporter/commands/symbol_options.h"
-#include "reporter/commands/tables.h"
+#include "reporter/commands/table_commands.h"
 #include "reporter/files.h"
 #include "reporter/version.h"
 
 namespace libstat {
 namespace {
-
-void add_table_command(CommandLine& line, TableKind kind, const std::string& name,
-                       const std::string& description, const std::string& example) {
-  const auto options = std::make_shared<TableOptions>();
-  options->kind = kind;
-  const std::string call = "  statreport " + name;
-  CLI::App& command =
-      line.add(name, description, call + " trace.bin\n" + call + " " + example + " trace.bin", [options] {
-        print_table(*options);
-        return 0;
-      });
-  command.add_option("TRACE", options->trace, "The trace to read")->required();
-  command.add_flag("--json", options->json, "The same as JSON, with nothing left out");
-  add_selection_options(command, options->selection);
-  if (kind != TableKind::locks && kind != TableKind::memory) return;
-  command
-      .add_option("-n,--limit", options->limit, "Rows to show, or 0 for all (default: 10; with --json, all)")
-      ->type_name("COUNT")
-      ->check(CLI::Range(0, INT32_MAX).description(""));
-  add_symbol_options(command, options->symbols);
-}
-
-void add_table_commands(CommandLine& line) {
-  using enum TableKind;
-  add_table_command(line, processes, "processes", "The process tree, with each one's memory, time and ending",
-                    "--json");
-  add_table_command(line, threads, "threads", "Each thread's CPU time, waits and allocations", "--pid 4121");
-  add_table_command(line, locks, "locks", "The contended locks, longest wait first, and then idle waits",
-                    "--limit 3");
-  add_table_command(line, memory, "memory", "Where RSS went, and the code that mapped memory", "--process 2");
-  add_table_command(line, sizes, "sizes", "Allocations by size", "--json");
-  add_table_command(line, timeline, "timeline", "The heap and RSS over time", "--json");
-}
 
 // Options before a command's name are the command's too, as in `statreport --json sites trace.bin`.
 void move_command_first(CommandLine& line) {
@@ -72,7 +36,6 @@ int run_command_line(CommandLine& line) {
       "  statreport sites --help           Describe a command");
   add_report_commands(line);
   add_table_commands(line);
-  add_site_commands(line);
   move_command_first(line);
   try {
     line.app.parse(static_cast<int>(line.words.size()), line.words.data());

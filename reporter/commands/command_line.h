@@ -8,8 +8,6 @@
 #include <string>
 #include <utility>
 
-#include "reporter/model/load.h"
-
 namespace libstat {
 
 // Runs once the whole line is parsed, and returns the exit status. It owns its options, by shared_ptr.
@@ -30,13 +28,5 @@ struct CommandLine {
     return command;
   }
 };
-
-inline void add_selection_options(CLI::App& command, Selection& selection) {
-  CLI::Option* pid =
-      command.add_option("--pid", selection.pid, "Only the process with this pid")->type_name("PID");
-  command.add_option("--process", selection.process_id, "Only this entry of `statreport processes`")
-      ->type_name("ID")
-      ->excludes(pid);
-}
 
 }  // namespace libstat

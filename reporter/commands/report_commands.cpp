@@ -6,11 +6,10 @@
 
 #include "reporter/commands/bench.h"
 #include "reporter/commands/check.h"
-#include "reporter/commands/command_line.h"
+#include "reporter/commands/compare.h"
 #include "reporter/commands/run.h"
-#include "reporter/commands/symbol_options.h"
+#include "reporter/commands/shared_options.h"
 #include "reporter/files.h"
-#include "reporter/render/comparison.h"
 #include "reporter/render/schema.h"
 
 namespace libstat {
@@ -122,23 +121,6 @@ void add_run(CommandLine& line) {
   add_program(line, command, options->command);
 }
 
-struct CompareOptions {
-  std::vector<std::string> sides;
-  std::string format = "text";
-  SymbolOptions symbols;
-};
-
-std::string render_comparison(const CompareOptions& options) {
-  if (options.sides.size() < 2) throw Error("compare needs two sides or more; see --help");
-  const Comparison comparison = compare_suites(Suites(options.sides), options.symbols);
-  if (options.format == "text") return render_comparison_text(comparison, Terminal::of(STDOUT_FILENO));
-  if (options.format == "markdown") return render_comparison_markdown(comparison);
-  if (options.format == "json") return render_comparison_json(comparison);
-  // CSV has no place for them.
-  for (const std::string& note : comparison.remarks) remark(note);
-  return render_comparison_csv(comparison);
-}
-
 void add_compare(CommandLine& line) {
   const auto options = std::make_shared<CompareOptions>();
   CLI::App& command = line.add("compare", "Runs or suites side by side",
@@ -146,16 +128,18 @@ void add_compare(CommandLine& line) {
                                "  statreport compare --format markdown base/ new/\n"
                                "  statreport compare nofib-base.log nofib-new.log",
                                [options] {
-                                 write_stdout(render_comparison(*options));
+                                 print_comparison(*options);
                                  return 0;
                                });
   command.add_option("SIDE", options->sides, "A trace, saved JSON, a nofib log, or a directory of them")
       ->type_name("");
-  command.add_option("--format", options->format, "How to write it")
-      ->check(CLI::IsMember({"text", "markdown", "csv", "json"}));
-  for (const std::string format : {"markdown", "csv", "json"}) {
-    command.add_flag_callback(
-        "--" + format, [options, format] { options->format = format; }, "The same as --format " + format);
+  using enum CompareFormat;
+  const std::vector<std::pair<std::string, CompareFormat>> formats{
+      {"text", text}, {"markdown", markdown}, {"csv", csv}, {"json", json}};
+  add_choice(command, "--format", options->format, formats, "How to write it");
+  for (const auto& [word, format] : std::span(formats).subspan(1)) {
+    const auto choose = [options, chosen = format] { options->format = chosen; };
+    command.add_flag_callback("--" + word, choose, "The same as --format " + word);
   }
   add_symbol_options(command, options->symbols);
 }

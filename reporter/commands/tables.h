@@ -2,21 +2,35 @@
 #pragma once
 
 #include "reporter/model/load.h"
-#include "reporter/symbols/options.h"
+#include "reporter/symbols/sites.h"
 
 namespace libstat {
 
-enum class TableKind { processes, threads, locks, memory, sizes, timeline };
+// Without --limit, text has this many rows, and JSON has all.
+inline constexpr size_t kDefaultTableRows = 10;
+inline constexpr size_t kDefaultSiteRows = 20;
 
-struct TableOptions {
-  TableKind kind{};
+struct ListingOptions {
   std::string trace;
   Selection selection;
   bool json = false;
-  std::optional<size_t> limit;  // by default, a screenful as text and all as JSON; 0 is all
+  std::optional<size_t> limit;  // 0 is all
   SymbolOptions symbols;
 };
 
+enum class TableKind { processes, threads, locks, memory, sizes, timeline };
+
+struct TableOptions : ListingOptions {
+  TableKind kind{};
+};
+
+struct SitesOptions : ListingOptions {
+  Measure measure = Measure::peak;
+  std::optional<Grouping> grouping;
+  size_t caller_count = 2;
+};
+
 void print_table(const TableOptions& options);
+void print_sites(const SitesOptions& options);
 
 }  // namespace libstat

@@ -15,7 +15,6 @@
 namespace libstat {
 namespace {
 
-constexpr size_t kDefaultSiteRows = 20;
 // Below this, a sum of samples is far from normally distributed, and its interval is too narrow.
 constexpr uint64_t kFewSamples = 30;
 
@@ -162,28 +161,27 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
   return notes;
 }
 
-std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query,
-                         const SitesView& view, const Terminal& terminal) {
+std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query, size_t limit,
+                         size_t caller_count, const Terminal& terminal) {
   const SiteRanking ranking = rank_sites(run, symbolizer, query);
   const auto count =
       static_cast<size_t>(std::count_if(ranking.sites.begin(), ranking.sites.end(), [&](const Site& site) {
         return measured(site, query.measure).value > 0;
       }));
-  const size_t rows = view.limit == 0 ? count : std::min(count, view.limit.value_or(kDefaultSiteRows));
+  const size_t rows = std::min(count, limit);
 
   std::string text;
   if (rows > 0) {
-    text = site_table(ranking, symbolizer, query.grouping, rows, view.caller_count).render(terminal);
+    text = site_table(ranking, symbolizer, query.grouping, rows, caller_count).render(terminal);
     text += left_out_text(count, rows) + "\n";
   }
   text += wrap(site_coverage_text(ranking), terminal.width.value_or(SIZE_MAX), "");
   return text + notes_text(notes_with_symbols(site_notes(run, ranking), symbolizer), terminal);
 }
 
-std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const SiteQuery& query,
-                              const SitesView& view) {
+std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const SiteQuery& query, size_t limit) {
   const SiteRanking ranking = rank_sites(run, symbolizer, query);
-  const size_t count = std::min(ranking.sites.size(), view.limit.value_or(0) == 0 ? SIZE_MAX : *view.limit);
+  const size_t count = std::min(ranking.sites.size(), limit);
   const bool slop_known = run.figures[Figure::max_slop_bytes].has_value();
 
   // Frames repeat across stacks, and a document of them all would take many times the memory of its text.

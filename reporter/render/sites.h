@@ -7,11 +7,6 @@
 
 namespace libstat {
 
-struct SitesView {
-  std::optional<size_t> limit;  // by default, 20 as text and all as JSON; 0 is all
-  size_t caller_count = 2;      // shown below each site, as text
-};
-
 // An array of {"function", "file", "line", "module", "inlined"}. An unknown function is "module+offset".
 Json stack_json(const Stack& stack);
 
@@ -21,9 +16,9 @@ std::string site_coverage_text(const SiteRanking& ranking);
 // What a reader must know to trust the ranking: what is missing from it, and why.
 std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking);
 
-std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query,
-                         const SitesView& view, const Terminal& terminal);
-std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const SiteQuery& query,
-                              const SitesView& view);
+// `limit` is the most sites to list, and `caller_count` the most callers to show below each.
+std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query, size_t limit,
+                         size_t caller_count, const Terminal& terminal);
+std::string render_sites_json(const Run& run, Symbolizer& symbolizer, const SiteQuery& query, size_t limit);
 
 }  // namespace libstat

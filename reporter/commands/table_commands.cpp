@@ -1,36 +1,13 @@
-#include "reporter/commands/sites.h"
-
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <unistd.h>
+#include "reporter/commands/table_commands.h"
 
 #include <memory>
 
 #include "reporter/commands/export.h"
-#include "reporter/commands/symbol_options.h"
-#include "reporter/files.h"
-#include "reporter/render/sites.h"
+#include "reporter/commands/shared_options.h"
+#include "reporter/commands/tables.h"
 
 namespace libstat {
 namespace {
-
-// An option whose value is one of a few words.
-template <class Value>
-CLI::Option* add_choice(CLI::App& command, const std::string& flags, Value& value,
-                        const std::vector<std::pair<std::string, Value>>& choices,
-                        const std::string& description) {
-  const auto choose = [&value, choices](const std::string& chosen) {
-    for (const auto& [word, meaning] : choices) {
-      if (word == chosen) value = meaning;
-    }
-  };
-  std::vector<std::string> words;
-  words.reserve(choices.size());
-  for (const auto& choice : choices) words.push_back(choice.first);
-  return command.add_option_function<std::string>(flags, choose, description)
-      ->check(CLI::IsMember(words).description(""))
-      ->type_name(fmt::to_string(fmt::join(words, "|")));
-}
 
 template <class Value>
 std::vector<std::pair<std::string, Value>> measure_choices() {
@@ -40,27 +17,30 @@ std::vector<std::pair<std::string, Value>> measure_choices() {
   return choices;
 }
 
-struct SitesOptions {
-  std::string trace;
-  Selection selection;
-  SymbolOptions symbols;
-  Measure measure = Measure::peak;
-  std::optional<Grouping> grouping;
-  SitesView view;
-  bool json = false;
-};
+void add_limit_option(CLI::App& command, std::optional<size_t>& limit, size_t default_rows) {
+  const std::string description =
+      fmt::format("Rows to show, or 0 for all (default: {}; with --json, all)", default_rows);
+  command.add_option("-n,--limit", limit, description)
+      ->type_name("COUNT")
+      ->check(CLI::Range(0, INT32_MAX).description(""));
+}
 
-int show_sites(const SitesOptions& options) {
-  const Run run = load_run(options.trace, options.selection);
-  require_sites(run);
-  Symbolizer symbolizer(options.symbols);
-  // A reader wants each line once; a script can group whole stacks in any way.
-  const SiteQuery query{options.measure,
-                        options.grouping.value_or(options.json ? Grouping::stack : Grouping::line)};
-  write_stdout(options.json
-                   ? render_sites_json(run, symbolizer, query, options.view)
-                   : render_sites(run, symbolizer, query, options.view, Terminal::of(STDOUT_FILENO)));
-  return 0;
+void add_table_command(CommandLine& line, TableKind kind, const std::string& name,
+                       const std::string& description, const std::string& example) {
+  const auto options = std::make_shared<TableOptions>();
+  options->kind = kind;
+  const std::string call = "  statreport " + name;
+  CLI::App& command =
+      line.add(name, description, call + " trace.bin\n" + call + " " + example + " trace.bin", [options] {
+        print_table(*options);
+        return 0;
+      });
+  command.add_option("TRACE", options->trace, "The trace to read")->required();
+  command.add_flag("--json", options->json, "The same as JSON, with nothing left out");
+  add_selection_options(command, options->selection);
+  if (kind != TableKind::locks && kind != TableKind::memory) return;
+  add_limit_option(command, options->limit, kDefaultTableRows);
+  add_symbol_options(command, options->symbols);
 }
 
 void add_sites_command(CommandLine& line) {
@@ -70,7 +50,10 @@ void add_sites_command(CommandLine& line) {
                "  statreport sites trace.bin                  Who held the memory at the peak\n"
                "  statreport sites --by end trace.bin         What was never freed\n"
                "  statreport sites --by calls --group function --skip 'pool_*' trace.bin",
-               [options] { return show_sites(*options); });
+               [options] {
+                 print_sites(*options);
+                 return 0;
+               });
   command.add_option("TRACE", options->trace, "The trace to read")->required();
   add_choice(command, "--by,--sort", options->measure, measure_choices<Measure>(),
              "What to rank by (default: peak)");
@@ -81,12 +64,8 @@ void add_sites_command(CommandLine& line) {
               {"file", Grouping::file},
               {"module", Grouping::module}},
              "What makes one site (default: line; with --json, stack)");
-  command
-      .add_option("-n,--limit", options->view.limit,
-                  "Sites to show, or 0 for all (default: 20; with --json, all)")
-      ->type_name("COUNT")
-      ->check(CLI::Range(0, INT32_MAX).description(""));
-  command.add_option("--callers", options->view.caller_count, "Callers to show below each site (default: 2)")
+  add_limit_option(command, options->limit, kDefaultSiteRows);
+  command.add_option("--callers", options->caller_count, "Callers to show below each site (default: 2)")
       ->type_name("COUNT")
       ->check(CLI::Range(size_t{0}, Symbolizer::kMaxDepth).description(""));
   command.add_flag("--json", options->json, "Every figure of each site, with its stack");
@@ -126,7 +105,16 @@ void add_export_command(CommandLine& line) {
 
 }  // namespace
 
-void add_site_commands(CommandLine& line) {
+void add_table_commands(CommandLine& line) {
+  using enum TableKind;
+  add_table_command(line, processes, "processes", "The process tree, with each one's memory, time and ending",
+                    "--json");
+  add_table_command(line, threads, "threads", "Each thread's CPU time, waits and allocations", "--pid 4121");
+  add_table_command(line, locks, "locks", "The contended locks, longest wait first, and then idle waits",
+                    "--limit 3");
+  add_table_command(line, memory, "memory", "Where RSS went, and the code that mapped memory", "--process 2");
+  add_table_command(line, sizes, "sizes", "Allocations by size", "--json");
+  add_table_command(line, timeline, "timeline", "The heap and RSS over time", "--json");
   add_sites_command(line);
   add_export_command(line);
 }
