@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "reporter/compare/side.h"
 #include "reporter/error.h"
 #include "reporter/files.h"
 #include "reporter/render/ghc.h"
@@ -52,7 +51,7 @@ std::string render_run(const ReportOptions& options, const Run& run, const Termi
 bool needs_remark(ReportFormat format, const Note& note, const Run& run) {
   if (format != ReportFormat::perf_json && format != ReportFormat::perf_csv) return !note.partial.empty();
   return std::any_of(std::begin(kPerfEvents), std::end(kPerfEvents), [&](const PerfEvent& event) {
-    return run.figures[event.figure] && leaves_partial(note, event.figure);
+    return run.figures[event.figure] && note.leaves_partial(event.figure);
   });
 }
 

@@ -48,16 +48,11 @@ std::vector<std::string> visible_files(const std::string& directory) {
 
 }  // namespace
 
-bool leaves_partial(const Note& note, Figure figure) {
-  return std::any_of(note.partial.begin(), note.partial.end(),
-                     [figure](const std::string& prefix) { return info(figure).key.starts_with(prefix); });
-}
-
 std::optional<std::string> Measurement::why_partial(Figure figure) const {
   if (!has_ended)
     return "the run was not seen to end; let it finish, under statreport run if it may be killed";
   for (const Note& note : notes) {
-    if (leaves_partial(note, figure)) return note.message;
+    if (note.leaves_partial(figure)) return note.message;
   }
   return std::nullopt;
 }

@@ -11,8 +11,6 @@ namespace libstat {
 
 enum class Origin { trace, json, log };
 
-bool leaves_partial(const Note& note, Figure figure);
-
 // One run of one program.
 struct Measurement {
   Origin origin = Origin::trace;

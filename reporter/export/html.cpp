@@ -6,7 +6,6 @@
 #include "reporter/export/export.h"
 #include "reporter/export/flame.h"
 #include "reporter/export/page_tables.h"
-
 #include "reporter/model/derived.h"
 #include "reporter/render/labels.h"
 #include "reporter/render/remarks.h"

@@ -2,6 +2,7 @@
 // Times are seconds since the run began. Strings are the program's own bytes, so they may be anything.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,6 +18,11 @@ struct Note {
   std::string message;
   // The keys, or key prefixes such as "heap.", of the figures that this leaves incomplete.
   std::vector<std::string> partial;
+
+  [[nodiscard]] bool leaves_partial(Figure figure) const {
+    return std::any_of(partial.begin(), partial.end(),
+                       [figure](const std::string& prefix) { return info(figure).key.starts_with(prefix); });
+  }
 };
 
 // What the figures clearly show, and what to try next.

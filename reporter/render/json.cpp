@@ -171,6 +171,20 @@ Json finding_json(const std::optional<Finding>& finding) {
   return finding ? Json{{"code", finding->code}, {"message", finding->message}} : Json();
 }
 
+Json frame_json(const Frame& frame) {
+  return {{"function", frame_name(frame)},
+          {"file", or_null(frame.file)},
+          {"line", or_null(frame.line)},
+          {"module", or_null(frame.module)},
+          {"inlined", frame.inlined}};
+}
+
+Json stack_json(const Stack& stack) {
+  Json frames = Json::array();
+  for (const Frame* frame : stack) frames.push_back(frame_json(*frame));
+  return frames;
+}
+
 Json account_json(const Account& account) {
   Json json = figures_json(account.figures);
   json.update(remarks_json(account));

@@ -33,6 +33,10 @@ Json notes_json(const std::vector<Note>& notes);
 // {"code", "message"}, or null.
 Json finding_json(const std::optional<Finding>& finding);
 
+// {"function", "file", "line", "module", "inlined"}. An unknown function is "module+offset".
+Json frame_json(const Frame& frame);
+Json stack_json(const Stack& stack);
+
 // FIGURES: the figures, "notes", "verdict" and "advice".
 Json account_json(const Account& account);
 

@@ -16,10 +16,7 @@ namespace {
 constexpr size_t kPerfEventCount = std::size(kPerfEvents);
 
 void add_perf_figures(PerfCounts& counts, const Figures& figures) {
-  for (size_t i = 0; i < kPerfEventCount; i++) {
-    const std::optional<Number>& value = figures[kPerfEvents[i].figure];
-    if (value) counts.values[i] = counts.values[i].value_or(0) + *value;
-  }
+  for (size_t i = 0; i < kPerfEventCount; i++) add_to(counts.values[i], figures[kPerfEvents[i].figure]);
 }
 
 // Takes a thread's part out of `rest`. A process and its threads are not read at one instant, so around an

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "reporter/render/json.h"
 #include "reporter/render/remarks.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
@@ -59,14 +60,6 @@ Table site_table(const SiteRanking& ranking, Symbolizer& symbolizer, Grouping gr
   return table;
 }
 
-Json frame_json(const Frame& frame) {
-  return {{"function", frame_name(frame)},
-          {"file", or_null(frame.file)},
-          {"line", or_null(frame.line)},
-          {"module", or_null(frame.module)},
-          {"inlined", frame.inlined}};
-}
-
 Json site_figures_json(const HeapSite& site, bool slop_known) {
   Json json;
   Json errors;
@@ -89,12 +82,6 @@ std::string open_object(const Json& object) {
 }
 
 }  // namespace
-
-Json stack_json(const Stack& stack) {
-  Json frames = Json::array();
-  for (const Frame* frame : stack) frames.push_back(frame_json(*frame));
-  return frames;
-}
 
 std::string site_coverage_text(const SiteRanking& ranking) {
   const MeasureInfo& measure = info(ranking.measure);
@@ -152,11 +139,8 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
         "blocks inherited over a fork are in the total, but belong to the parent's sites");
   }
   for (const Note& note : run.notes) {
-    const auto about_heap = [](const std::string& key) {
-      return info(Figure::allocated_bytes).key.starts_with(key) ||
-             info(Figure::max_live_bytes).key.starts_with(key);
-    };
-    if (std::any_of(note.partial.begin(), note.partial.end(), about_heap)) notes.push_back(note);
+    if (note.leaves_partial(Figure::allocated_bytes) || note.leaves_partial(Figure::max_live_bytes))
+      notes.push_back(note);
   }
   return notes;
 }

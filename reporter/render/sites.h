@@ -1,14 +1,10 @@
 // `statreport sites`.
 #pragma once
 
-#include "reporter/render/json.h"
 #include "reporter/symbols/sites.h"
 #include "reporter/text/terminal.h"
 
 namespace libstat {
-
-// An array of {"function", "file", "line", "module", "inlined"}. An unknown function is "module+offset".
-Json stack_json(const Stack& stack);
 
 // How much of the exact figure the sites explain, and how sure that is.
 std::string site_coverage_text(const SiteRanking& ranking);

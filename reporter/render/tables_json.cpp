@@ -4,7 +4,6 @@
 #include "reporter/model/sync.h"
 #include "reporter/render/json.h"
 #include "reporter/render/remarks.h"
-#include "reporter/render/sites.h"
 #include "reporter/render/tables.h"
 #include "reporter/symbols/locks.h"
 #include "reporter/symbols/mappings.h"

@@ -13,7 +13,6 @@
 #include <filesystem>
 #include <functional>
 
-#include "reporter/symbols/frame.h"
 #include "reporter/text/strings.h"
 
 namespace libstat {

@@ -22,7 +22,7 @@ Terminal Terminal::of(int fd) {
 }
 
 std::string Terminal::paint(Style style, std::string_view text) const {
-  constexpr int kCodes[] = {0, 1, 2, 31, 32, 33, 34, 35, 36};
+  constexpr int kCodes[] = {0, 1, 2, 31, 32, 33, 35, 36};
   if (!colour || style == Style::plain || text.empty()) return std::string(text);
   return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[static_cast<size_t>(style)], text);
 }

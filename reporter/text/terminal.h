@@ -8,7 +8,7 @@
 
 namespace libstat {
 
-enum class Style { plain, bold, dim, red, green, yellow, blue, magenta, cyan };
+enum class Style { plain, bold, dim, red, green, yellow, magenta, cyan };
 
 // The default is a file: any width, and no colour.
 struct Terminal {
