@@ -111,6 +111,12 @@ TEST_CASE("--pid takes every image of a process, and --process takes one") {
   CHECK(contains(missing.err, "no process 99"));
 }
 
+TEST_CASE("a program that calls exec is one process, in the summary and on the page") {
+  const Recording recording({program("courses"), "exec_chain"});
+  for (const Arguments& command : {Arguments{}, Arguments{"export", "--format", "html"}})
+    CHECK(!contains(report_text(recording, command), "2 processes"));
+}
+
 TEST_CASE("options before a command's name are the command's") {
   const Recording recording({program("courses"), "exec_chain"});
   CHECK(statreport_json({"--json", "--process", "2", "threads", recording.trace}) ==

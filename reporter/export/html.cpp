@@ -24,11 +24,12 @@ Json page_facts(const Run& run) {
   const Process& first = run.processes.front();
   Json facts = Json::array();
   if (first.pid) facts.push_back(fmt::format("pid {} on {}", *first.pid, printable(run.host)));
-  if (run.processes.size() == 1) {
-    if (first.allocator) facts.push_back(printable(*first.allocator));
-    facts.push_back(end_text(first.end));
+  if (run.pid_count() == 1) {
+    const Process& last = run.last_main_image();
+    if (last.allocator) facts.push_back(printable(*last.allocator));
+    facts.push_back(end_text(last.end));
   } else {
-    facts.push_back(counted(run.processes.size(), "process", "processes"));
+    facts.push_back(counted(run.pid_count(), "process", "processes"));
   }
   facts.push_back(fmt::format("started {:%Y-%m-%d %H:%M:%S} UTC",
                               fmt::gmtime(static_cast<std::time_t>(run.start_unix_seconds))));

@@ -113,6 +113,12 @@ struct Run : Account {
   double start_unix_seconds = 0;
   std::vector<Process> processes;  // in start order; never empty
 
+  // An exec starts a new image, but no new process.
+  [[nodiscard]] size_t pid_count() const {
+    const auto is_new = [](const Process& process) { return !process.replaces_id; };
+    return 1 + static_cast<size_t>(std::count_if(processes.begin() + 1, processes.end(), is_new));
+  }
+
   // The last image of the first pid. Its end is the run's.
   [[nodiscard]] const Process& last_main_image() const {
     const Process* last = &processes.front();

@@ -54,10 +54,8 @@ std::string mebibytes(Number bytes) {
 std::string heading(const Run& run, const Terminal& terminal) {
   const Process& first = run.processes.front();
   const Process* last = &run.last_main_image();
-  size_t process_count = 0;
   size_t running_count = 0;
   for (const Process& process : run.processes) {
-    process_count += process.replaces_id && &process != &first ? 0 : 1;
     running_count += process.end.kind == EndKind::running && &process != last ? 1 : 0;
   }
   std::vector<std::string> facts;
@@ -65,7 +63,7 @@ std::string heading(const Run& run, const Terminal& terminal) {
   if (last->allocator)
     facts.push_back(
         printable(*last->allocator == "glibc" ? "glibc " + last->libc_version : *last->allocator));
-  if (process_count > 1) facts.push_back(counted(process_count, "process", "processes"));
+  if (run.pid_count() > 1) facts.push_back(counted(run.pid_count(), "process", "processes"));
   const std::string elapsed = seconds_text(last->last_seen_seconds - first.start_seconds, 2);
   const char* link = last->end.kind == EndKind::running   ? " for "
                      : last->end.kind == EndKind::unknown ? ", last seen at "
