@@ -3,7 +3,7 @@
 
 #include "reporter/model/load.h"
 #include "reporter/model/run_sites.h"
-#include "reporter/symbols/sites.h"
+#include "reporter/render/sites.h"
 #include "tests/support/sites.h"
 
 namespace libstat::test {
@@ -222,6 +222,23 @@ TEST_CASE("a run with too few samples, or none by choice, says so") {
   const Outcome refused = statreport({"sites", off.trace});
   CHECK(refused.status == 2);
   CHECK(contains(refused.err, "stacks were off"));
+}
+
+TEST_CASE("sites that fall short of the total by more than their error are not passed off as firm") {
+  Run run = load_run(Recording({program("known_sites"), "mixed"}, with_stacks("4096")).trace);
+  Symbolizer symbolizer;
+  const auto notes = [&] { return site_notes(run, rank_sites(run, symbolizer)); };
+  CHECK(notes().empty());
+  *run.figures[Figure::max_live_bytes] *= 2;
+  CHECK(notes().at(0).code == "few_samples");
+}
+
+TEST_CASE("slop that was not observed is not ranked as 0") {
+  Run run = load_run(Recording({program("known_sites"), "exact"}).trace);
+  run.figures[Figure::max_slop_bytes].reset();
+  Symbolizer symbolizer;
+  CHECK_THROWS_WITH(render_sites(run, symbolizer, {.measure = Measure::slop}, 1, 0, {}),
+                    run.path + ": slop was not observed; the summary says why");
 }
 
 TEST_CASE("the top five sites at the peak are heaptrack's", "[heavy]") {

@@ -34,7 +34,10 @@ std::string export_stacks(const ExportOptions& options, const std::vector<Run>& 
   std::vector<Profile> profiles;
   std::set<std::string> remarks;
   for (const Run& run : runs) {
-    if (weight && options.format != ExportFormat::html) require_sites(run);
+    if (weight && options.format != ExportFormat::html) {
+      require_sites(run);
+      require_measure(run, *weight);
+    }
     profiles.push_back(collect_profile(run, symbolizer, weight.value_or(Measure::peak)));
     if (!weight) continue;
     for (const Note& note : site_notes(run, profiles.back().ranking)) remarks.insert(note.message);

@@ -19,6 +19,17 @@ namespace {
 // Below this, a sum of samples is far from normally distributed, and its interval is too narrow.
 constexpr uint64_t kFewSamples = 30;
 
+// Whether the total holds blocks that were inherited over a fork, and that no site in the ranking stands for.
+bool total_has_inherited(const Run& run, const SiteRanking& ranking) {
+  const bool inherits = std::any_of(run.processes.begin(), run.processes.end(), [](const Process& process) {
+    return process.figures[Figure::inherited_bytes].value_or(0) > 0;
+  });
+  const bool includes_inherited =
+      ranking.measure == Measure::end ||
+      (ranking.measure == Measure::peak && (run.processes.size() == 1 || ranking.peak_process != nullptr));
+  return inherits && includes_inherited;
+}
+
 std::string amount_text(const HeapSite& site, Measure measure) {
   return figure_text(info(measure).unit, measured(site, measure).value);
 }
@@ -105,7 +116,14 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
   };
   const Estimate& sum = measured(ranking.sum, ranking.measure);
   const bool misses_some = ranking.total && sum.value < 0.95 * *ranking.total;
-  const bool vague = sum.value == 0 ? misses_some : sum.margin() > static_cast<double>(sum.value) / 2;
+  const bool lacks_inherited = total_has_inherited(run, ranking);
+  const bool lacks_processes = ranking.peak_is_partial && ranking.measure == Measure::peak;
+  // A shortfall beyond the margin shows that heavy samples were missed, and so that the errors are too
+  // narrow.
+  const bool falls_short = misses_some && !lacks_inherited && !lacks_processes &&
+                           Number(sum.value) + sum.margin() < *ranking.total;
+  const bool vague =
+      falls_short || (sum.value == 0 ? misses_some : sum.margin() > static_cast<double>(sum.value) / 2);
   if (!ranking.exact && (ranking.sum.sample_count < kFewSamples || vague)) {
     add("few_samples",
         "too few allocations were sampled for a firm ranking; record with --stacks all (LIBSTAT_STACKS=all) "
@@ -123,18 +141,12 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
         fmt::format("\"at the peak\" is the peak of the largest process, {} (--process {}), since sites are "
                     "known only at each process's own peak",
                     program_name(process->command), process->id));
-  } else if (ranking.peak_is_partial && ranking.measure == Measure::peak) {
+  } else if (lacks_processes) {
     add("peak_of_some_processes",
         "only processes that were at their own peak at the run's peak are counted; choose any other with "
         "--process");
   }
-  const bool inherits = std::any_of(run.processes.begin(), run.processes.end(), [](const Process& process) {
-    return process.figures[Figure::inherited_bytes].value_or(0) > 0;
-  });
-  const bool includes_inherited =
-      ranking.measure == Measure::end ||
-      (ranking.measure == Measure::peak && (run.processes.size() == 1 || ranking.peak_process != nullptr));
-  if (inherits && includes_inherited && misses_some) {
+  if (lacks_inherited && misses_some) {
     add("inherited_blocks",
         "blocks inherited over a fork are in the total, but belong to the parent's sites");
   }
@@ -147,6 +159,7 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
 
 std::string render_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query, size_t limit,
                          size_t caller_count, const Terminal& terminal) {
+  require_measure(run, query.measure);
   const SiteRanking ranking = rank_sites(run, symbolizer, query);
   const auto count =
       static_cast<size_t>(std::count_if(ranking.sites.begin(), ranking.sites.end(), [&](const Site& site) {

@@ -129,6 +129,11 @@ void require_sites(const Run& run) {
   if (const auto reason = why_no_sites(run)) throw Error(run.path + ": " + *reason);
 }
 
+void require_measure(const Run& run, Measure measure) {
+  if (measure == Measure::slop && !run.figures[Figure::max_slop_bytes])
+    throw Error(run.path + ": slop was not observed; the summary says why");
+}
+
 SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query) {
   RunSites gathered = gather_sites(run);
   SiteRanking ranking;

@@ -82,6 +82,9 @@ inline const Estimate& measured(const HeapSite& site, Measure measure) {
 std::optional<std::string> why_no_sites(const Run& run);
 void require_sites(const Run& run);
 
+// For a format that cannot say null. Throws Error if the sites lack this measure.
+void require_measure(const Run& run, Measure measure);
+
 // The result points into the arguments.
 SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& query = {});
 
