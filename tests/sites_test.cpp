@@ -179,6 +179,7 @@ TEST_CASE("a surplus comes off the least certain sites, and off exact ones only 
   CHECK(fitted({{500, 0}, {400, 100}, {9000, 1e8}}, 800) == Values{500, 300, 0});
   CHECK(fitted({{500, 0}, {300, 0}, {50, 10}}, 790, 10) == Values{500, 300, 0});
   CHECK(fitted({{500, 0}, {300, 0}, {50, 10}}, 400, 10) == Values{250, 150, 0});
+  CHECK(fitted({{3, 0}, {3, 0}, {3, 0}}, 8) == Values{3, 3, 2});
 }
 
 TEST_CASE("a tree's peak counts no image that has only just begun, and no more than the run held") {
@@ -191,6 +192,8 @@ TEST_CASE("a tree's peak counts no image that has only just begun, and no more t
   CHECK(gathered.sites[0].site.live_at_peak_bytes.value == 980);
   CHECK(gathered.sites[0].site.live_at_peak_bytes.margin() == 20);
   CHECK(gathered.sites[2].site.live_at_peak_bytes.value == 0);
+  run.figures[Figure::max_live_error_bytes] = 40;
+  CHECK(gather_sites(run).sites[0].site.live_at_peak_bytes.value == 1000);
 }
 
 TEST_CASE("the sites at a tree's peak are those that were live together") {
@@ -203,6 +206,13 @@ TEST_CASE("the sites at a tree's peak are those that were live together") {
   const std::string child = at(recording.json(), "processes.1.pid").dump();
   CHECK(by_function(recording.json({"sites", "--pid", child}), "live_at_peak_bytes") ==
         FunctionSums{{"early_child", 3'000'000}});
+}
+
+TEST_CASE("exact sites stay exact where a tree's peak reads low") {
+  const Recording recording({program("inheritance"), "keep", "3"}, with_stacks("all"));
+  const Json report = recording.json({"sites"});
+  CHECK(number(report, "sum.live_at_peak_bytes") >= 30e6);
+  CHECK(!has_note(report, "sites_lowered"));
 }
 
 TEST_CASE("a daemon's peak has the sites of the blocks that it inherited") {

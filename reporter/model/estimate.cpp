@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "reporter/model/arithmetic.h"
 
@@ -9,7 +10,7 @@ namespace libstat {
 namespace {
 
 // Shared by variance, as least squares has it: one heavy sample must not drag down a well-sampled site.
-void take_by_variance(std::vector<Estimate*>& parts, Number surplus) {
+void take_by_variance(std::span<Estimate*> parts, Number surplus) {
   // Those that run out go first, and leave their share to the rest.
   const auto depth = [](const Estimate* part) { return static_cast<double>(part->value) / part->variance; };
   std::stable_sort(parts.begin(), parts.end(), [&](auto* a, auto* b) { return depth(a) < depth(b); });
@@ -20,6 +21,16 @@ void take_by_variance(std::vector<Estimate*>& parts, Number surplus) {
     const uint64_t taken = std::min(parts[i]->value, nearest_count(share));
     parts[i]->lower_to(parts[i]->value - taken);
     surplus -= taken;
+  }
+}
+
+// Each part is rounded against what is left, so that many small ones do not all round down.
+void scale_down(std::span<Estimate*> parts, Number sum, Number total) {
+  for (Estimate* part : parts) {
+    const Number share = quotient(part->value, sum).value_or(0);
+    sum -= part->value;
+    part->lower_to(nearest_count(total * share));
+    total -= part->value;
   }
 }
 
@@ -51,11 +62,10 @@ void fit_within(std::vector<Estimate*> parts, Number total, Number total_error) 
     if (part->variance == 0) certain += part->value;
   }
   if (sum <= total) return;
-  if (certain > total + total_error) {
-    for (Estimate* part : parts) part->lower_to(nearest_count(std::floor(part->value * total / certain)));
-  }
-  std::erase_if(parts, [](const Estimate* part) { return part->variance == 0; });
-  take_by_variance(parts, sum - total);
+  const auto uncertain = std::stable_partition(parts.begin(), parts.end(),
+                                               [](const Estimate* part) { return part->variance == 0; });
+  take_by_variance({uncertain, parts.end()}, sum - total);
+  if (certain > total + total_error) scale_down({parts.begin(), uncertain}, certain, total);
 }
 
 }  // namespace libstat

@@ -93,7 +93,8 @@ std::vector<bool> choose_peak(const Run& run, RunSites& gathered) {
     return at_peak;
   }
   gathered.peak_process = &run.processes[largest];
-  gathered.totals[Figure::max_live_bytes] = gathered.peak_process->figures[Figure::max_live_bytes];
+  for (const Figure figure : {Figure::max_live_bytes, Figure::max_live_error_bytes})
+    gathered.totals[figure] = gathered.peak_process->figures[figure];
   at_peak.assign(at_peak.size(), false);
   at_peak[largest] = true;
   return at_peak;
@@ -106,12 +107,10 @@ RunSites gather_sites(const Run& run) {
   gathered.totals = run.figures;
   const std::vector<bool> at_peak = choose_peak(run, gathered);
   Observed end_bytes;
-  Number error_bytes = 0;
   gathered.sites.reserve(run.processes.front().stacks.sites.size());
   for (size_t i = 0; i < at_peak.size(); i++) {
     const Process& process = run.processes[i];
     add_to(end_bytes, process.figures[Figure::end_live_bytes]);
-    if (at_peak[i]) error_bytes += process.figures[Figure::max_live_error_bytes].value_or(0);
     if (process.stacks.mode == format::StackMode::off) continue;
     for (HeapSite site : process.stacks.sites) {
       if (!at_peak[i]) site.live_at_peak_bytes = {};
@@ -125,7 +124,8 @@ RunSites gather_sites(const Run& run) {
   std::vector<Estimate*> parts;
   parts.reserve(gathered.sites.size());
   for (SiteOfProcess& member : gathered.sites) parts.push_back(&member.site.live_at_peak_bytes);
-  fit_within(std::move(parts), gathered.totals[Figure::max_live_bytes].value_or(0), error_bytes);
+  fit_within(std::move(parts), gathered.totals[Figure::max_live_bytes].value_or(0),
+             gathered.totals[Figure::max_live_error_bytes].value_or(0));
   return gathered;
 }
 

@@ -99,7 +99,9 @@ std::string site_coverage_text(const SiteRanking& ranking) {
   const Estimate& sum = measured(ranking.sum, ranking.measure);
   std::string text = "The sites add up to " + amount_text(ranking.sum, ranking.measure);
   if (!ranking.exact) text += " ±" + figure_text(measure.unit, sum.margin());
-  if (ranking.total.value_or(0) > 0) {
+  if (ranking.total && sum.value > *ranking.total) {
+    text += ", which is within the error of the " + figure_text(measure.unit, ranking.total);
+  } else if (ranking.total > 0) {
     text += fmt::format(", {} of the {}", percent_text(sum.value / *ranking.total, 0),
                         figure_text(measure.unit, ranking.total));
   }
