@@ -142,8 +142,8 @@ TEST_CASE("sampled sites are unbiased, and their intervals cover the truth as of
 }
 
 TEST_CASE("no process's sites claim more than its exact totals, and their errors still reach the truth") {
-  // Each of 100 forks holds 201,600 bytes, and about one in five has a sample, which stands for over 1 MB.
-  const Recording recording({program("small_forks")}, with_stacks("1000000"));
+  // Each of 100 forks holds 201,600 bytes, and about one in four has a sample, which stands for 650,000.
+  const Recording recording({program("small_forks")}, with_stacks("500000"));
   const Run run = load_run(recording.trace);
   const Process* overdrawn = nullptr;
   for (const Process& process : run.processes) {
