@@ -53,7 +53,7 @@ $(BUILD)/tests/%.so: tests/%.cpp
 
 test-build: all $(TESTS) $(PROGRAMS)
 
-test: test-build ## Run the light tests (ONLY=heap picks a file, FILTER='*realloc*' picks cases)
+test: test-build ## Run the light tests (ONLY=heap picks a file, FILTER='*slop*' picks cases)
 	@scripts/run-tests.sh '~[heavy]$(FILTER)' $(TESTS)
 
 test-heavy: test-build ## Run the tests against heavy outside programs
