@@ -16,6 +16,13 @@ std::string_view known_allocator_name(const LoadedObject& library) {
   return {};
 }
 
+size_t ask_unknown_allocator(const void* block) {
+  if (allocator.usable_size == nullptr) return 0;
+  // It may allocate in order to answer.
+  const InsideScope inside(std::max(local.inside, Inside::allocator));
+  return allocator.usable_size(block);
+}
+
 void identify_allocator(const LoadedObject& library, bool defines_whole_family) {
   allocator.library = library;
   allocator.usable_size = reinterpret_cast<size_t (*)(const void*)>(library.function("malloc_usable_size"));
@@ -23,9 +30,11 @@ void identify_allocator(const LoadedObject& library, bool defines_whole_family) 
   if (library.symbol("__sanitizer_print_stack_trace") != nullptr) allocator.usable_size = nullptr;
   const bool is_glibc = library.symbol("gnu_get_libc_version") != nullptr;
   allocator.name = is_glibc ? "glibc" : known_allocator_name(library);
+  // tcmalloc's debugging build checks that new is paired with delete, which the hot path does not keep up.
+  const bool checks_pairs = library.symbol("_Z19__malloctrace_writePKcm") != nullptr;
   if (allocator.name.empty()) {
     allocator.name = library.file_name();
-  } else if (defines_whole_family && allocator.usable_size != nullptr) {
+  } else if (defines_whole_family && allocator.usable_size != nullptr && !checks_pairs) {
     allocator.kind = is_glibc ? AllocatorKind::chunks : AllocatorKind::size_classes;
   }
   dl_find_object found;

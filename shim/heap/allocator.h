@@ -70,10 +70,14 @@ inline uintptr_t cell_of(const void* block) {
 
 }  // namespace size_class
 
+// 0 if it has no way to say.
+size_t ask_unknown_allocator(const void* block);
+
 inline size_t usable_bytes(const void* block, size_t requested_bytes) {
   if (allocator.kind == AllocatorKind::chunks) return chunk::usable_bytes(block);
-  if (allocator.usable_size == nullptr) return requested_bytes;
-  return std::max(allocator.usable_size(block), requested_bytes);
+  return std::max(
+      allocator.kind == AllocatorKind::unknown ? ask_unknown_allocator(block) : allocator.usable_size(block),
+      requested_bytes);
 }
 
 }  // namespace libstat

@@ -38,7 +38,6 @@ template <bool kPlain, class Real>
   if (kPlain && bytes < gates.learned_bytes) [[likely]]
     return count_learned(real(), bytes);
   if (bytes < gates.measured_bytes) return count_measured(real(), bytes);
-
   return allocate_generally(bytes, kPlain, real);
 }
 
@@ -74,8 +73,10 @@ template <class Real>
   if (block.found == Found::counted) {
     before_release(thread, address, block, 0, {.wants_clock = timer.wants_clock()});
     count_free(thread, block, {.wants_clock = timer.wants_clock()});
-    if (!block.is_large()) return release_retired(counters, address, real);
-    count_free_without_countdown(counters, true);
+    if (block.is_large())
+      count_free_without_countdown(counters, true);
+    else if (count_free_call(counters))
+      return release_timed(address, real);
   }
   time_release(timer, address, real);
 }
