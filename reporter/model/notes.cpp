@@ -102,6 +102,13 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
             "plain dlopen to count them",
         kHeapKeys};
   }
+  if ((record.flags & format::kArenaReset) != 0) {
+    return Note{kHeapNotObserved,
+                name +
+                    " reset or destroyed a jemalloc arena, and any blocks in it still count as live; free "
+                    "them first to count them",
+                kHeapKeys};
+  }
   if (record.lost.unknown_frees > 0) {
     return Note{
         kHeapNotObserved,

@@ -84,6 +84,7 @@ enum ProcessFlag : uint32_t {
   kBadSetting = 1U << 5,      // LIBSTAT_STACKS was not understood, and `auto` was used
   kSlowUnwinder = 1U << 6,    // libunwind was wanted but did not load
   kOwnOperatorNew = 1U << 7,  // the program replaces operator new: only the malloc calls below it are seen
+  kArenaReset = 1U << 8,      // jemalloc dropped the blocks of a whole arena, and they still count as live
 };
 
 enum class StackMode : uint32_t { automatic, all, off, gap };

@@ -48,6 +48,14 @@ void free_whole_heap(void* heap) {
       nullptr);
 }
 
+// jemalloc cannot list the blocks that go with an arena, so they stay in the live bytes.
+void note_arena_reset(const char* name) {
+  const std::string_view setting = name == nullptr ? "" : name;
+  const bool is_reset =
+      setting.starts_with("arena.") && (setting.ends_with(".reset") || setting.ends_with(".destroy"));
+  if (is_reset && current_thread() != nullptr) trace::set_flag(format::kArenaReset);
+}
+
 [[gnu::noinline]] void* call_extended(size_t index, const Arguments& arguments) {
   const ExtendedCall& call = kCalls[index];
   const auto real = [&] { return std::apply(reals[index], arguments); };
@@ -82,6 +90,9 @@ void free_whole_heap(void* heap) {
       return result;
     case Shape::destroy_heap:
       free_whole_heap(reinterpret_cast<void*>(arguments[0]));
+      return real();
+    case Shape::control:
+      note_arena_reset(reinterpret_cast<const char*>(arguments[0]));
       return real();
     default:
       return count_afterwards(real(), bytes);

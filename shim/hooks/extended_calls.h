@@ -21,6 +21,7 @@ enum class Shape : uint8_t {
   resize_in_place,  // returns the usable size, which is short of the request if it failed
   release,
   destroy_heap,  // frees every block of a mimalloc heap
+  control,       // jemalloc's mallctl, which can do the same to an arena
 };
 
 struct ExtendedCall {
