@@ -202,6 +202,27 @@ TEST_CASE("blocks that go with their mimalloc heap are not reported live without
   CHECK((added["end_live_bytes"] == 0 || has_note(added.report["run"], "heap_not_observed")));
 }
 
+TEST_CASE("a large block is not taken for a small one that went unseen from its address") {
+  const HeapDifference added{record({program("jemalloc_calls"), "large_after_reset"}),
+                             record({program("jemalloc_calls"), "reset"})};
+  CHECK(added["end_live_bytes"] == 0);
+  CHECK(added["large.call_count"] == 40);
+  CHECK(has_note(added.report["run"], "heap_not_observed"));
+}
+
+TEST_CASE("an allocator that checks new against delete sees them paired") {
+  const Options options{.env = {{"LD_PRELOAD", shim_path() + ":libtcmalloc_minimal_debug.so.4"}}};
+  for (const char* scenario : {"single", "array", "aligned_array"}) {
+    const Recording recording({program("new_calls"), scenario}, options);
+    REQUIRE(recording.outcome.status == 0);
+    const HeapDifference added{recording.json(), record({program("new_calls"), "nothing"}, options)};
+    const Json ledger = Json::parse(recording.outcome.out);
+    CHECK(added["free_count"] == number(ledger, "free_count"));
+    // If nothing was freed, the allocator makes its queue of freed blocks at exit, where that is counted.
+    CHECK(added["allocation_count"] == Approx(number(ledger, "allocation_count")).epsilon(0).margin(1));
+  }
+}
+
 TEST_CASE("the allocator is named") {
   const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
   const Json report = record({program("heap_calls"), "malloc"}, on_allocator(allocator));

@@ -127,9 +127,14 @@ SizedWord measure_word(const void* address, size_t requested_bytes, bool plain) 
 bool put_block(const void* address, Block& block, bool plain) {
   block.slop_bytes = usable_bytes(address, block.requested_bytes) - block.requested_bytes;
   if (block.requested_bytes < format::kLargeBytes) return put_small_block(address, block, plain);
+  clear_small_cell(address);
   LargeEntry* entry = find_large_entry(address, true);
   if (entry != nullptr) *entry = {address, block};
   return entry != nullptr;
+}
+
+void clear_small_cell(const void* address) {
+  if (int8_t* cell = side_table::find(index_of(address), false); cell != nullptr) *cell = 0;
 }
 
 void put_own_block(const void* address) {
@@ -144,8 +149,6 @@ Found take_block(const void* address, Block& block) {
   if (entry == nullptr || entry->address != address) return Found::nothing;
   entry->address = nullptr;
   block = entry->block;
-  // A page that was only read would count as resident, though it is not.
-  if (cell != nullptr) *cell = 0;
   return Found::counted;
 }
 

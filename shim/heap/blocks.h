@@ -40,6 +40,8 @@ SizedWord measure_word(const void* address, size_t requested_bytes, bool plain);
 
 // Fills in the slop. False if there is no memory for the table.
 bool put_block(const void* address, Block& block, bool plain = false);
+// For a new large block. A small one that went unseen, as with a whole arena, would otherwise hide it.
+void clear_small_cell(const void* address);
 void put_own_block(const void* address);
 
 enum class Found { nothing, own, counted };

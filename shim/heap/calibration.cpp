@@ -21,7 +21,7 @@ struct alignas(32) Chunk {
 struct Scratch {
   Thread thread;
   format::ThreadRecord record;
-  int8_t cells[kBlockCount * sizeof(Chunk) >> size_class::kCellShift];
+  int8_t cells[(kBlockCount + 1) * sizeof(Chunk) >> size_class::kCellShift];
 };
 LIBSTAT_BUFFER Scratch scratch;
 LIBSTAT_BUFFER Chunk chunks[kBlockCount];

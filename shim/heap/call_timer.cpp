@@ -81,25 +81,22 @@ CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
 
 void CallTimer::choose_large() {
   uint32_t& spacing = thread_.large_calls_per_timing;
-  if (thread_.untimed_large_calls > 0) {
-    const uint64_t coarse_ns = coarse_now_ns();
-    if (coarse_ns < thread_.large_timed_ns + kOverdueNs) {
-      thread_.untimed_large_calls--;
-      wants_clock_ =
-          std::exchange(thread_.large_coarse_ns, coarse_ns) != coarse_ns || spacing < kLeastRunSpacing;
-      return;
-    }
+  const uint64_t coarse_ns = coarse_now_ns();
+  wants_clock_ = std::exchange(thread_.large_coarse_ns, coarse_ns) != coarse_ns || spacing < kLeastRunSpacing;
+  if (coarse_ns >= thread_.large_timed_ns + kOverdueNs) {
     spacing = 1;
+  } else if (thread_.untimed_large_calls > 0) {
+    thread_.untimed_large_calls--;
+    return;
   }
   times_ = &thread_.large_times;
   weight_ = spacing;
   start_ns_ = now_ns();
   start_cpu_ns_ = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  thread_.large_coarse_ns = coarse_now_ns();
   steer(spacing, thread_.large_timed_ns, start_ns_);
   spacing = std::min(spacing, kMostLargeCallsPerTiming);
   thread_.untimed_large_calls = sampler::random_below(thread_, 2 * spacing - 1);
-  thread_.is_in_large_run = spacing >= kLeastRunSpacing && allocator.kind != AllocatorKind::unknown;
+  thread_.has_rapid_large_calls = spacing >= kLeastRunSpacing && allocator.kind != AllocatorKind::unknown;
 }
 
 void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {

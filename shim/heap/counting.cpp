@@ -54,7 +54,7 @@ void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call ca
     balance.room += bytes;
   } else if (!call.wants_clock) {
     const InsideScope inside(Inside::shim);
-    publish_in_large_run(thread, bytes);
+    publish_unclocked(thread, bytes);
   } else if (Work work(thread); is_large) {
     publish_balance(thread, work.start_ns, bytes);
   } else {
@@ -74,8 +74,8 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
   note_arena(thread, address);
   if (weight != 0) sample_block(work ? *work : work.emplace(thread), address, weight);
   add_to_balance(thread, growth_bytes);
-  if (thread.is_in_large_run) side_table::aim(kLargeEntries, LargeEntry::index_of(address), false);
-  if (!work) return publish_in_large_run(thread, 0);
+  if (thread.has_rapid_large_calls) side_table::aim(kLargeEntries, LargeEntry::index_of(address), false);
+  if (!work) return publish_unclocked(thread, 0);
   publish_balance(thread, work->start_ns);
   sampler::heap_has_grown(thread, work->start_ns);
   timeline::sample_if_grown(*work);
@@ -196,6 +196,8 @@ void restore_block(const void* address, const RetiredBlock& block) {
   const InsideScope inside(Inside::shim);
   Block restored = block;
   put_block(address, restored);
+  // jemalloc's xallocx may grow a block part of the way.
+  local.counters->slop_bytes += static_cast<int64_t>(restored.slop_bytes - block.slop_bytes);
   if (is_mapped_chunk(address)) note_mapped_chunk(address);
   if (const HoldingStacks holding; holding && block.sample.site != nullptr)
     put_sampled_block(address, block.sample);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "shim/heap/blocks.h"
-
 #include "shim/trace/thread.h"
 
 namespace libstat {

@@ -31,12 +31,19 @@ namespace {
   return entry != nullptr && entry->address == address && !entry->block.sampled ? entry : nullptr;
 }
 
+// glibc leaves a block's own mapping alone only while the block grows into the rest of its last page.
+bool keeps_mapping(const Block& block, size_t bytes) {
+  return block.slop_bytes < page_bytes() && bytes >= block.requested_bytes &&
+         bytes + chunk::kHeaderBytes <= block.requested_bytes + block.slop_bytes;
+}
+
 // For a call whose result turns out not to suit the run.
 [[gnu::noinline]] void* count_generally(const void* old_address, const Block& old, void* address,
                                         size_t bytes) {
   Thread* thread = current_thread();
   const RetiredBlock retired{old, old_address == nullptr ? Found::nothing : Found::counted};
   if (thread == nullptr) return address;
+  if (thread->untimed_large_calls > 0) thread->untimed_large_calls--;
   if (address == nullptr)
     restore_block(old_address, retired);
   else
@@ -83,8 +90,10 @@ bool may_allocate_in_run(size_t bytes) {
 void* count_allocation_in_run(void* address, size_t bytes) {
   LargeEntry* entry = entry_in_window(address);
   if (entry != nullptr && address != nullptr && !is_mapped_chunk(address) &&
-      !is_in_new_arena(*local.thread, address)) [[likely]]
+      !is_in_new_arena(*local.thread, address)) [[likely]] {
+    clear_small_cell(address);
     return count_in_run(*entry, address, measure(address, bytes), {});
+  }
   return count_generally(nullptr, {}, address, bytes);
 }
 
@@ -108,10 +117,7 @@ bool retire_for_resize_in_run(const void* address, size_t bytes, Block& old) {
   if (entry == nullptr || !fits_allowance(bytes, entry->block.requested_bytes) || !is_same_tick())
     return false;
   old = entry->block;
-  // glibc leaves a block's own mapping alone only while the block grows into the rest of its last page.
-  if (is_mapped_chunk(address) &&
-      (bytes < old.requested_bytes || bytes + chunk::kHeaderBytes > old.requested_bytes + old.slop_bytes))
-    return false;
+  if (is_mapped_chunk(address) && !keeps_mapping(old, bytes)) return false;
   entry->address = nullptr;
   return true;
 }

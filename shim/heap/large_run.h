@@ -11,7 +11,7 @@ namespace libstat {
 // that is in one.
 [[gnu::always_inline]] inline bool is_in_large_run() {
   const Thread& thread = *local.thread;
-  return thread.is_in_large_run && thread.untimed_large_calls > 0 && local.inside == Inside::program;
+  return thread.has_rapid_large_calls && thread.untimed_large_calls > 0 && local.inside == Inside::program;
 }
 
 bool may_allocate_in_run(size_t bytes);

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "shim/platform/budget.h"
-
 #include "shim/timeline/usage.h"
 
 namespace libstat::sampler {
@@ -163,7 +162,7 @@ uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t
     narrow_if_affordable(now_ns);
     const bool is_major = static_cast<int64_t>(bytes) * 64 > load(ledger.peak_bytes);
     // In a run, a block that stands only for itself would use up the budget and tell nothing of the rest.
-    if (!thread.is_in_large_run &&
+    if (!thread.has_rapid_large_calls &&
         stack_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond})
       return 1;
   }

@@ -39,6 +39,14 @@ void widen_allowance(Thread& thread, uint64_t now_ns, int64_t hot_limit_bytes) {
                 now_ns);
 }
 
+// Amid rapid large calls, which hide short pauses, only the first of each tick shows a level that was likely
+// to last.
+bool is_fair_moment(Thread& thread, uint64_t now_ns) {
+  if (!thread.has_rapid_large_calls || now_ns > thread.large_timed_ns + 10 * kMillisecond) return true;
+  const uint64_t tick_ns = coarse_now_ns();
+  return std::exchange(thread.summed_tick_ns, tick_ns) != tick_ns;
+}
+
 // Live bytes change only when a thread publishes, so they held `live_bytes` since the last time.
 void sum_span(uint64_t now_ns, int64_t live_bytes) {
   if (now_ns <= span.summed_to_ns) return;
@@ -71,7 +79,7 @@ void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   if (others + balance < load(span.min_bytes)) store(span.min_bytes, others + balance);
   // A run's calls all came within a tick of the last time, so what they left has held ever since.
   const int64_t held_bytes = before + std::exchange(thread.run_bytes, 0);
-  if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond) {
+  if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond && is_fair_moment(thread, now_ns)) {
     if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, held_bytes);
   }
 
@@ -105,11 +113,12 @@ void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   if (++thread.overflow_count >= kOverflowsPerDoubling) widen_allowance(thread, now_ns, kHotAllowanceBytes);
 }
 
-void publish_in_large_run(Thread& thread, int64_t freed_bytes) {
+void publish_unclocked(Thread& thread, int64_t freed_bytes) {
   publish_balance(thread, 0, freed_bytes);
   if (load(trace::process->running_thread_count) == 1 && ++thread.overflow_count >= kOverflowsPerDoubling)
-    widen_allowance(thread, now_ns(),
-                    std::max(kHotAllowanceBytes, load(trace::process->heap.peak_bytes) / 16));
+    widen_allowance(
+        thread, now_ns(),
+        std::clamp(load(trace::process->heap.peak_bytes) / 16, kHotAllowanceBytes, 4 * kHotAllowanceBytes));
 }
 
 void publish_on_time(Thread& thread, uint64_t now_ns) {

@@ -21,7 +21,7 @@ inline constexpr int64_t kFirstAllowanceBytes = 1024;
 void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes);
 
 // The same, without the clock, for a large call amid many.
-void publish_in_large_run(Thread& thread, int64_t freed_bytes);
+void publish_unclocked(Thread& thread, int64_t freed_bytes);
 
 // Nothing forces it, but time has passed. Narrows an allowance that is no longer needed.
 void publish_on_time(Thread& thread, uint64_t now_ns);

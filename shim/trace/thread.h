@@ -52,7 +52,7 @@ struct alignas(64) Thread {
   int64_t published_bytes, published_slop_bytes, published_limit_bytes;
   int64_t run_bytes;  // the unpublished part of the balance that a run of large calls made
   uint32_t overflow_count;
-  uint64_t overflows_since_ns, published_ns;
+  uint64_t overflows_since_ns, published_ns, summed_tick_ns;
 
   // heap/sampler
   uint64_t random;
@@ -72,7 +72,7 @@ struct alignas(64) Thread {
   Burst allocation_burst, free_burst;
   CallTimes allocation_times, free_times, large_times;
   uint32_t large_calls_per_timing, untimed_large_calls;
-  bool is_in_large_run;
+  bool has_rapid_large_calls;
   uint64_t large_timed_ns, large_coarse_ns;
 
   uint64_t profiler_ns, routine_work_count, last_work_ns;
@@ -92,7 +92,7 @@ inline constinit Thread unattached_thread{};
 // Every Thread of this image, newest first. None is ever removed.
 inline Thread* all_threads = nullptr;
 
-// Requests under a gate take that hot path. Which are open depends on the allocator: see heap/allocator.h.
+// Requests under a gate take that hot path. Which are open depends on the allocator: see heap/allocator.cpp.
 struct Gates {
   size_t chunk_bytes;
   size_t learned_bytes;   // the size tells the usable size

@@ -27,8 +27,27 @@ static void in_place(size_t size) {
   free(freeing(block));
 }
 
+// The small blocks go with their arena, by a call that is no free.
+static void after_reset(size_t large_count) {
+  unsigned arena;
+  size_t arena_bytes = sizeof arena;
+  char name[40];
+  REQUIRE(mallctl("arenas.create", &arena, &arena_bytes, NULL, 0) == 0);
+  const int flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
+  for (int i = 0; i < 100000; i++) REQUIRE(mallocx(64, flags) != NULL);
+  for (int step = 0; step < 2; step++) {
+    snprintf(name, sizeof name, "arena.%u.%s", arena, step == 0 ? "reset" : "purge");
+    REQUIRE(mallctl(name, NULL, NULL, NULL, 0) == 0);
+  }
+  void* blocks[20];
+  for (size_t i = 0; i < large_count; i++) blocks[i] = mallocx(200000, flags);
+  for (size_t i = 0; i < large_count; i++) dallocx(blocks[i], flags);
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 2);
+  if (is(argv[1], "reset")) after_reset(0);
+  if (is(argv[1], "large_after_reset")) after_reset(20);
   for (size_t size = 1; size < 5000000; size = size * 3 + 2) {
     if (is(argv[1], "calls")) calls(size);
     if (is(argv[1], "in_place")) in_place(size);
