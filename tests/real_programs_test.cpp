@@ -1,6 +1,7 @@
 // Large programs that others wrote, and Valgrind as a second opinion.
 #include <csignal>
 
+#include "tests/support/redis.h"
 #include "tests/support/test.h"
 
 namespace libstat::test {
@@ -191,19 +192,13 @@ TEST_CASE("git and its helpers make the same repository", "[heavy]") {
 }
 
 TEST_CASE("after SIGKILL, redis-server's live bytes are what it last reported itself", "[heavy]") {
-  const Scratch scratch;
-  const std::string socket = scratch / "socket";
-  Background server(
-      {"redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", scratch.path()},
-      preloaded(scratch / "trace"));
-  wait_until("redis answers", [&] { return run({"redis-cli", "-s", socket, "ping"}).out == "PONG\n"; });
-  output_of({"redis-benchmark", "-s", socket, "-t", "set", "-n", "50000", "-r", "1000000", "-d", "1000", "-P",
-             "16"});
-  const std::string info = output_of({"redis-cli", "-s", socket, "info", "memory"});
-  server.signal(SIGKILL);
-  CHECK(server.wait().status == 128 + SIGKILL);
+  RecordedRedis redis;
+  output_of({"redis-benchmark", "-s", redis.socket, "-t", "set", "-n", "50000", "-r", "1000000", "-d", "1000",
+             "-P", "16"});
+  const std::string info = output_of({"redis-cli", "-s", redis.socket, "info", "memory"});
+  redis.kill();
 
-  const Json process = at(statreport_json({"--json", scratch / "trace"}), "processes.0");
+  const Json process = at(statreport_json({"--json", redis.trace}), "processes.0");
   CHECK(contains(process["allocator"].get<std::string>(), "jemalloc"));
   // Redis counts usable bytes.
   CHECK(number(process, "heap.end_live_bytes") + number(process, "heap.max_slop_bytes") ==

@@ -4,6 +4,7 @@
 #include "reporter/model/load.h"
 #include "reporter/model/run_sites.h"
 #include "reporter/render/sites.h"
+#include "tests/support/redis.h"
 #include "tests/support/sites.h"
 
 namespace libstat::test {
@@ -287,17 +288,11 @@ TEST_CASE("the top five sites at the peak are heaptrack's", "[heavy]") {
 }
 
 TEST_CASE("after SIGKILL of redis-server, sites names the code that held the memory", "[heavy]") {
-  const Scratch scratch;
-  const std::string socket = scratch / "socket";
-  Background server(
-      {"redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--enable-debug-command", "yes"},
-      preloaded(scratch / "trace", {.directory = scratch.path()}));
-  wait_until("redis listens", [&] { return run({"redis-cli", "-s", socket, "ping"}).out == "PONG\n"; });
-  output_of({"redis-cli", "-s", socket, "debug", "populate", "50000", "key", "1000"});
-  server.signal(SIGKILL);
-  server.wait();
+  RecordedRedis redis;
+  output_of({"redis-cli", "-s", redis.socket, "debug", "populate", "50000", "key", "1000"});
+  redis.kill();
 
-  const Json top = at(statreport_json({"sites", "--json", scratch / "trace"}), "sites.0");
+  const Json top = at(statreport_json({"sites", "--json", redis.trace}), "sites.0");
   // It holds 50 MB. The figure is an estimate, and twice its stated error is about four standard errors.
   CHECK(number(top, "live_at_peak_bytes") + 2 * number(top, "error.live_at_peak_bytes") > 50e6);
   CHECK(number(top, "live_at_peak_bytes") > 10e6);
