@@ -68,21 +68,21 @@ class SizedWord {
   static constexpr size_t narrow_code(size_t requested_bytes, size_t usable_bytes) {
     return kFirstNarrowCode + 3 * usable_bytes + requested_bytes;
   }
-  static const std::array<uint32_t, 256> kWidened;
+  // By a narrow block's byte; 0 for any other.
+  static constexpr std::array<uint32_t, 256> widened_words() {
+    std::array<uint32_t, 256> words{};
+    for (size_t usable_bytes = 0; usable_bytes < kWideBytes; usable_bytes += kCellBytes) {
+      for (size_t bytes = 0; bytes <= usable_bytes; bytes++)
+        words.at(2 * narrow_code(bytes, usable_bytes)) = wide_bits(bytes, usable_bytes - bytes);
+    }
+    return words;
+  }
 
   uint32_t bits_ = 0;
 };
 
-inline constexpr std::array<uint32_t, 256> SizedWord::kWidened = [] {
-  std::array<uint32_t, 256> words{};
-  for (size_t usable_bytes = 0; usable_bytes < kWideBytes; usable_bytes += kCellBytes) {
-    for (size_t bytes = 0; bytes <= usable_bytes; bytes++)
-      words.at(2 * narrow_code(bytes, usable_bytes)) = wide_bits(bytes, usable_bytes - bytes);
-  }
-  return words;
-}();
-
 inline SizedWord SizedWord::read(int8_t* cell, int8_t* spare, int8_t*& rest) {
+  static constexpr std::array kWidened = widened_words();
   const auto first = static_cast<uint8_t>(*cell);
   SizedWord word;
   std::memcpy(&word.bits_, arch::choose_by_parity<const void*>(first, cell, &kWidened[first]),
