@@ -1,6 +1,7 @@
 #include "shim/memory/side_table.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -14,6 +15,8 @@ namespace {
 constexpr uintptr_t kFlatBase = 0x3000'0000'0000;
 constexpr size_t kBranchLeaves = 8192;
 constexpr size_t kBranchCount = (kFirstExtraCell + kExtraCells) / kLeafCells / kBranchLeaves;
+
+constexpr uint32_t kMovesPerBridgeLeaf = 256;
 
 struct Leaf {
   int8_t* cells;
@@ -68,6 +71,28 @@ Leaf* find_leaf(uintptr_t number, bool create) {
   return create ? add_leaf(number) : nullptr;
 }
 
+// A thread that keeps moving a window between near parts of the heap gets the leaves between them, one at a
+// time, until a single window spans both. They take address space, but no memory.
+[[gnu::noinline]] void bridge_towards(uintptr_t number, uintptr_t window_number) {
+  constexpr uintptr_t kMostGapLeaves = 64;
+  constexpr uint32_t kMostBridgeLeaves = 256;
+  static uint32_t bridge_count;
+  const Leaf* leaf = find_leaf(window_number, false);
+  if (!joins_leaves || leaf == nullptr || load(bridge_count) >= kMostBridgeLeaves) return;
+  const uintptr_t branch_start = window_number / kBranchLeaves * kBranchLeaves;
+  const uintptr_t first = branch_start + load(leaf->first);
+  const uintptr_t last = branch_start + load(leaf->last);
+  const bool is_above = number > last;
+  const uintptr_t next = is_above ? last + 1 : first - 1;
+  if ((is_above ? number - next : next - number) > kMostGapLeaves || find_leaf(next, false) != nullptr)
+    return;
+  rlimit space{};
+  if (Kernel::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) != 0 || space.rlim_cur != RLIM_INFINITY)
+    return;
+  fetch_add(bridge_count, 1);
+  find_leaf(next, true);
+}
+
 }  // namespace
 
 int8_t* find(uintptr_t index, bool create) {
@@ -79,11 +104,13 @@ bool aim(WindowKind kind, uintptr_t index, bool create) {
   const uintptr_t number = index >> kLeafShift;
   const Leaf* leaf = find_leaf(number, create);
   if (leaf == nullptr) return false;
+  Window& window = local.windows[kind];
+  if (++local.thread->window_moves % kMovesPerBridgeLeaf == 0)
+    bridge_towards(number, window.first_cell >> kLeafShift);
   const uintptr_t before = number % kBranchLeaves - load(leaf->first);
   const uintptr_t after = load(leaf->last) - number % kBranchLeaves;
   // Cell 0 stays outside, so that a null pointer never hits.
   const uintptr_t skipped = number == before ? 1 : 0;
-  Window& window = local.windows[kind];
   uintptr_t& cell_count = local.thread->window_cells[kind];
   cell_count = 0;
   std::atomic_signal_fence(std::memory_order_seq_cst);

@@ -48,6 +48,8 @@ struct alignas(64) Thread {
   int64_t allowance_bytes;  // how far the balance may move unpublished
   int64_t publish_above_bytes;
 
+  uint32_t window_moves;  // memory/side_table
+
   // timeline/ledger
   int64_t published_bytes, published_slop_bytes, published_limit_bytes;
   int64_t run_bytes;  // the unpublished part of the balance that a run of large calls made
