@@ -46,7 +46,9 @@ Thread* add_thread() {
     if ((chunk = map_chunk()) == nullptr) return nullptr;
     chunk_room = kChunkThreads;
   }
-  auto* record = trace::add<ThreadRecord>();
+  // The hot counters then share a cache line, and none lies at its start, as the thread pointer does. A store
+  // at the same place in a page would hold up the allocator's loads of that.
+  auto* record = trace::add<ThreadRecord>(0, alignof(Thread));
   if (record == nullptr) {
     // It must still retire the blocks that it frees, though nobody will read its counts.
     record = static_cast<ThreadRecord*>(map_table(sizeof *record));

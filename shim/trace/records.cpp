@@ -42,6 +42,15 @@ bool make_room(size_t bytes) {
   return false;
 }
 
+format::RecordHeader* append(size_t bytes) {
+  auto* record = reinterpret_cast<format::RecordHeader*>(next_record);
+  store(record->size_bytes, static_cast<uint32_t>(bytes));
+  next_record += bytes;
+  room_bytes -= bytes;
+  written_bytes += bytes;
+  return record;
+}
+
 }  // namespace
 
 bool begin_image(size_t first_extent_bytes) {
@@ -58,19 +67,17 @@ bool begin_image(size_t first_extent_bytes) {
   return true;
 }
 
-format::RecordHeader* add_bytes(size_t bytes) {
+format::RecordHeader* add_bytes(size_t bytes, size_t alignment) {
   bytes = round_up(bytes, format::kRecordAlignment);
+  const size_t most_bytes = bytes + alignment - format::kRecordAlignment;
   const Holding holding(records_lock);
-  if (!holding || (bytes > room_bytes && !make_room(bytes))) {
+  if (!holding || (most_bytes > room_bytes && !make_room(most_bytes))) {
     count_lost_record();
     return nullptr;
   }
-  auto* record = reinterpret_cast<format::RecordHeader*>(next_record);
-  store(record->size_bytes, static_cast<uint32_t>(bytes));
-  next_record += bytes;
-  room_bytes -= bytes;
-  written_bytes += bytes;
-  return record;
+  // A record that is never published fills the gap.
+  if (const size_t gap_bytes = -address_of(next_record) % alignment; gap_bytes != 0) append(gap_bytes);
+  return append(bytes);
 }
 
 void prepare_for_restriction(bool map_ahead) {

@@ -12,12 +12,12 @@ inline format::ProcessRecord* process = nullptr;
 // Starts a new image, leaving any earlier one's extents alone. False if there is no room.
 bool begin_image(size_t first_extent_bytes);
 
-format::RecordHeader* add_bytes(size_t bytes);
+format::RecordHeader* add_bytes(size_t bytes, size_t alignment);
 
 // Zeroed, or null. Readers skip it until publish().
 template <class Record>
-Record* add(size_t trailing_bytes = 0) {
-  return reinterpret_cast<Record*>(add_bytes(sizeof(Record) + trailing_bytes));
+Record* add(size_t trailing_bytes = 0, size_t alignment = format::kRecordAlignment) {
+  return reinterpret_cast<Record*>(add_bytes(sizeof(Record) + trailing_bytes, alignment));
 }
 
 template <class Record>
