@@ -210,6 +210,16 @@ TEST_CASE("a large block is not taken for a small one that went unseen from its 
   CHECK(has_note(added.report["run"], "heap_not_observed"));
 }
 
+TEST_CASE("only a jemalloc control that drops an arena's blocks gets a note") {
+  const auto is_noted = [](const char* scenario) {
+    return has_note(record({program("jemalloc_calls"), scenario})["run"], "heap_not_observed");
+  };
+  CHECK(is_noted("arena.0.reset"));
+  CHECK(is_noted("arena.0.destroy"));
+  CHECK_FALSE(is_noted("arena.0.purge"));
+  CHECK_FALSE(is_noted("refused_reset"));
+}
+
 TEST_CASE("an allocator that checks new against delete sees them paired") {
   const Options options{.env = {{"LD_PRELOAD", shim_path() + ":libtcmalloc_minimal_debug.so.4"}}};
   for (const char* scenario : {"single", "array", "aligned_array"}) {

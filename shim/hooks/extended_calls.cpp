@@ -19,6 +19,11 @@ using Arguments = std::array<size_t, 6>;
 
 LIBSTAT_BUFFER Function reals[std::size(kCalls)];
 
+// Of a call that returns an error number.
+bool is_success(const void* result) {
+  return static_cast<int>(address_of(result)) == 0;
+}
+
 // For a call that may throw, or run a new-handler that allocates: it is made with nothing held, and its
 // block is counted unless malloc's hook has already done that.
 void* count_afterwards(void* address, size_t bytes) {
@@ -48,12 +53,29 @@ void free_whole_heap(void* heap) {
       nullptr);
 }
 
+bool drops_arena(std::string_view setting) {
+  return setting.starts_with("arena.") && (setting.ends_with(".reset") || setting.ends_with(".destroy"));
+}
+
+// A MIB has one number for each part of a setting's name.
+bool drops_arena(std::span<const size_t> mib) {
+  constexpr size_t kParts = 3;
+  if (mib.size() != kParts) return false;
+  const auto translate = reinterpret_cast<int (*)(const char*, size_t*, size_t*)>(
+      allocator.library.function("mallctlnametomib"));
+  return translate != nullptr &&
+         std::ranges::any_of(std::array{"arena.0.reset", "arena.0.destroy"}, [&](const char* name) {
+           size_t known[kParts];
+           size_t length = kParts;
+           return translate(name, known, &length) == 0 && known[0] == mib[0] && known[2] == mib[2];
+         });
+}
+
 // jemalloc cannot list the blocks that go with an arena, so they stay in the live bytes.
-void note_arena_reset(const char* name) {
-  const std::string_view setting = name == nullptr ? "" : name;
-  const bool is_reset =
-      setting.starts_with("arena.") && (setting.ends_with(".reset") || setting.ends_with(".destroy"));
-  if (is_reset && current_thread() != nullptr) trace::set_flag(format::kArenaReset);
+void* note_control(void* result, auto setting) {
+  if (is_success(result) && drops_arena(setting) && current_thread() != nullptr)
+    trace::set_flag(format::kArenaReset);
+  return result;
 }
 
 [[gnu::noinline]] void* call_extended(size_t index, const Arguments& arguments) {
@@ -69,7 +91,7 @@ void note_arena_reset(const char* name) {
     case Shape::allocate_into:
       allocate<false>(bytes, [&] {
         result = real();
-        return static_cast<int>(address_of(result)) == 0 ? *reinterpret_cast<void**>(arguments[0]) : nullptr;
+        return is_success(result) ? *reinterpret_cast<void**>(arguments[0]) : nullptr;
       });
       return result;
     case Shape::copy_string:
@@ -92,8 +114,9 @@ void note_arena_reset(const char* name) {
       free_whole_heap(reinterpret_cast<void*>(arguments[0]));
       return real();
     case Shape::control:
-      note_arena_reset(reinterpret_cast<const char*>(arguments[0]));
-      return real();
+      return note_control(real(), reinterpret_cast<const char*>(arguments[0]));
+    case Shape::control_by_mib:
+      return note_control(real(), std::span(reinterpret_cast<const size_t*>(arguments[0]), arguments[1]));
     default:
       return count_afterwards(real(), bytes);
   }

@@ -22,6 +22,7 @@ enum class Shape : uint8_t {
   release,
   destroy_heap,  // frees every block of a mimalloc heap
   control,       // jemalloc's mallctl, which can do the same to an arena
+  control_by_mib,
 };
 
 struct ExtendedCall {

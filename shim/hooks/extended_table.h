@@ -40,7 +40,7 @@ inline constexpr ExtendedCall kCalls[] = {
     {"rallocx", resize, 1, -1, 0},
     {"xallocx", resize_in_place, 1, -1, 0},
     {"dallocx", release, -1, -1, 0}, {"sdallocx", release, -1, -1, 0},
-    {"mallctl", control},
+    {"mallctl", control}, {"mallctlbymib", control_by_mib},
     // tcmalloc
     {"tc_malloc_skip_new_handler", allocate, 0}, {"tc_valloc", allocate, 0}, {"tc_pvalloc", allocate, 0},
     {"tc_calloc", allocate, 0, 1},

@@ -27,12 +27,26 @@ static void in_place(size_t size) {
   free(freeing(block));
 }
 
-// The small blocks go with their arena, by a call that is no free.
-static void after_reset(size_t large_count) {
+static unsigned new_arena(void) {
   unsigned arena;
   size_t arena_bytes = sizeof arena;
-  char name[40];
   REQUIRE(mallctl("arenas.create", &arena, &arena_bytes, NULL, 0) == 0);
+  return arena;
+}
+
+static void control_by_mib(const char* name) {
+  size_t mib[3];
+  size_t length = COUNT_OF(mib);
+  REQUIRE(mallctlnametomib(name, mib, &length) == 0);
+  mib[1] = new_arena();
+  REQUIRE(mallocx(64, MALLOCX_ARENA(mib[1]) | MALLOCX_TCACHE_NONE) != NULL);
+  REQUIRE(mallctlbymib(mib, length, NULL, NULL, NULL, 0) == 0);
+}
+
+// The small blocks go with their arena, by a call that is no free.
+static void after_reset(size_t large_count) {
+  const unsigned arena = new_arena();
+  char name[40];
   const int flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
   for (int i = 0; i < 100000; i++) REQUIRE(mallocx(64, flags) != NULL);
   for (int step = 0; step < 2; step++) {
@@ -48,6 +62,9 @@ int main(int argc, char** argv) {
   REQUIRE(argc == 2);
   if (is(argv[1], "reset")) after_reset(0);
   if (is(argv[1], "large_after_reset")) after_reset(20);
+  // Only an arena that the program made can be reset.
+  if (is(argv[1], "refused_reset")) REQUIRE(mallctl("arena.0.reset", NULL, NULL, NULL, 0) != 0);
+  if (strncmp(argv[1], "arena.", 6) == 0) control_by_mib(argv[1]);
   for (size_t size = 1; size < 5000000; size = size * 3 + 2) {
     if (is(argv[1], "calls")) calls(size);
     if (is(argv[1], "in_place")) in_place(size);
