@@ -156,7 +156,8 @@ TEST_CASE("LIBSTAT_CHILDREN=0 records every image of the first pid, and nothing 
 }
 
 TEST_CASE("a child that cannot be recorded has null figures and a note") {
-  const std::string launch = GENERATE(R"("$1")", R"(env -i "$0")", R"(env -u LD_PRELOAD "$0")");
+  const std::string launch =
+      GENERATE(R"("$1")", R"(env -i "$0")", R"(env -u LD_PRELOAD "$0")", R"(env LIBSTAT_RUN=off "$0")");
   const bool replaces = GENERATE(false, true);
   CAPTURE(launch, replaces);
   const Recording recording({"sh", "-c",

@@ -78,8 +78,8 @@ Note unobserved_note(const Process& process, const std::string& name) {
   if (!process.figures[Figure::total_cpu_seconds]) partial.insert(partial.end(), {"time.", "kernel."});
   return {kProcessNotObserved,
           name +
-              " was not recorded: it is static or setuid, or it started without LD_PRELOAD; link it "
-              "dynamically, and keep LD_PRELOAD and LIBSTAT_RUN in its environment",
+              " was not recorded: it is static, setuid, 32-bit or another user's, or it lacks this run's "
+              "LD_PRELOAD or LIBSTAT_RUN; link it dynamically, and keep both as they are",
           partial};
 }
 
