@@ -31,6 +31,7 @@ bool start_loaded() {
   const bool wanted = getauxval(AT_SECURE) == 0 && is_first_copy_of_shim() &&
                       LoadedObject::executable().symbol("libstat_do_not_record") == nullptr;
   const uint32_t flags = find_allocator();
+  complete_allocator_swap();
   const auto libc_version = reinterpret_cast<const char* (*)()>(libc.function("gnu_get_libc_version"));
   if (!wanted || !image::start_loaded(flags, libc_version())) return false;
   const uint64_t start_ns = now_ns();

@@ -188,6 +188,14 @@ TEST_CASE("operator new counts once in a C++ plugin of a C program") {
   CHECK(added["allocated_bytes"] == Approx(number(ledger, "allocated_bytes")).epsilon(0).margin(8));
 }
 
+TEST_CASE("operator new from a second allocator is noted, and counted once one allocator is chosen") {
+  CHECK(has_note(record({program("second_allocator")})["run"], "heap_not_observed"));
+  const std::string allocator = GENERATE("mimalloc", "jemalloc");
+  const Json report = record({program("second_allocator")}, on_allocator(allocator));
+  CHECK(number(report, "run.heap.large.max_live_bytes") == 10e6);
+  CHECK_FALSE(has_note(report["run"], "heap_not_observed"));
+}
+
 TEST_CASE("a linked allocator's own interface is counted to the byte") {
   for (const char* scenario : {"calls", "in_place"})
     check_against_ledger({program("jemalloc_calls")}, scenario);

@@ -191,6 +191,15 @@ TEST_CASE("run swaps the allocator, and fails if the swap did not take") {
   CHECK(contains(outcome.err, "did not run on mimalloc"));
 }
 
+TEST_CASE("run swaps operator new with malloc behind a wrapper") {
+  const Launcher launch;
+  const Arguments command{"--allocator", "glibc", "env", program("launched_on_jemalloc")};
+  CHECK(launch(command).out == "\n");
+  CHECK(number(launch.json(), "run.heap.allocated_bytes") >= 2000);
+  CHECK_FALSE(has_note(launch.json()["run"], "heap_not_observed"));
+  CHECK(launch(Arguments{"--no-children"} + command).out == "\n");
+}
+
 TEST_CASE("run keeps an existing preload, after the shim") {
   const Launcher launch;
   const std::string preloads = launch({"printenv", "LD_PRELOAD"}, {{"LD_PRELOAD", "libm.so.6"}}).out;

@@ -68,6 +68,7 @@ std::optional<std::string> resolve_library(std::string_view name) {
 }
 
 // Allocators bring their own operator new, so a program linked to one needs its C++ runtime's put first too.
+// The shim sees to that in descendants, but only from their first call to it.
 std::vector<std::string> glibc_libraries(const std::string& program) {
   std::vector<std::string> libraries{LIBC_SO};
   bool has_allocator = false;

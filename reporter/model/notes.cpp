@@ -102,6 +102,13 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
             "plain dlopen to count them",
         kHeapKeys};
   }
+  if ((record.flags & format::kSecondAllocator) != 0) {
+    return Note{kHeapNotObserved,
+                name +
+                    " takes malloc from one allocator and operator new from another, so its C++ objects were "
+                    "not seen; choose one with `statreport run --allocator`",
+                kHeapKeys};
+  }
   if ((record.flags & format::kArenaReset) != 0) {
     return Note{kHeapNotObserved,
                 name +

@@ -7,6 +7,7 @@
 #include "shim/hooks/extended_calls.h"
 #include "shim/hooks/malloc.h"
 #include "shim/platform/rebind.h"
+#include "shim/process/environment.h"
 #include "shim/trace/records.h"
 
 namespace libstat {
@@ -23,6 +24,19 @@ LIBSTAT_BUFFER Redirection redirections[kMaxRedirections];
 size_t redirection_count;
 bool allocator_is_ahead;  // in the search order, so that the program's calls would never reach the shim
 bool malloc_is_ours;
+// The program's own, where a preload has taken over its malloc but not its operator new.
+constinit LoadedObject replaced_allocator;
+
+constexpr const char* kRuntimeSymbol = "_ZSt15get_new_handlerv";
+
+LoadedObject cxx_runtime() {
+  return definer_of(kRuntimeSymbol, LoadedObject::executable().next());
+}
+
+bool is_preloaded(const LoadedObject& library) {
+  const char* list = environment::find(environment::variables(), "LD_PRELOAD");
+  return list != nullptr && std::string_view(list).find(library.file_name()) != std::string_view::npos;
+}
 
 void redefine(Patch& patch, const LoadedObject& library, const char* name, const void* real,
               const void* hook) {
@@ -97,6 +111,16 @@ void* notice_wrapped_malloc(size_t bytes) {
   return LIBSTAT_KNOWN_NEXT(malloc)(bytes);
 }
 
+uint32_t find_operator_new() {
+  const LoadedObject definer = definer_of("_Znwm", LoadedObject::executable());
+  if (!definer || definer == allocator.library || definer.symbol(kRuntimeSymbol) != nullptr) return 0;
+  if (known_allocator_name(definer).empty()) return format::kOwnOperatorNew;
+  if (!cxx_runtime()) return 0;
+  if (!is_preloaded(allocator.library)) return format::kSecondAllocator;
+  replaced_allocator = definer;
+  return 0;
+}
+
 }  // namespace
 
 uint32_t find_allocator() {
@@ -120,11 +144,21 @@ uint32_t find_allocator() {
   if (!malloc_is_ours)
     real_malloc =
         std::exchange(known_next_address(Symbol::malloc), reinterpret_cast<void*>(notice_wrapped_malloc));
-  const LoadedObject runtime = definer_of("_Znwm", executable);
-  const bool owns_new = runtime && runtime != library && runtime.symbol("_ZSt15get_new_handlerv") == nullptr;
-  return (malloc_is_ours ? 0U : format::kOwnMalloc | format::kHeapBypassed) |
-         (allocator.usable_size == nullptr ? format::kSlopUnknown : 0U) |
-         (owns_new && malloc_is_ours ? format::kOwnOperatorNew : 0U);
+  return (malloc_is_ours ? find_operator_new() : format::kOwnMalloc | format::kHeapBypassed) |
+         (allocator.usable_size == nullptr ? format::kSlopUnknown : 0U);
+}
+
+void complete_allocator_swap() {
+  if (!replaced_allocator) return;
+  const LoadedObject runtime = cxx_runtime();
+  {
+    Patch patch(replaced_allocator);
+    for (const ExtendedCall& call : extended_calls()) {
+      if (const void* plain = runtime.function(call.name); plain != nullptr)
+        redefine(patch, replaced_allocator, call.name, replaced_allocator.function(call.name), plain);
+    }
+  }
+  rebind_bound_slots();
 }
 
 void redirect_to_hooks() {
@@ -134,7 +168,7 @@ void redirect_to_hooks() {
   const LoadedObject runtime = definer_of("_Znwm", LoadedObject::executable().next());
   if (allocator.start != 0) {
     redefine_extended_calls(allocator.library, extended_calls().size());
-  } else if (runtime && runtime.symbol("_ZSt15get_new_handlerv") != nullptr &&
+  } else if (runtime && (runtime.symbol(kRuntimeSymbol) != nullptr || runtime == replaced_allocator) &&
              allocator.kind == AllocatorKind::chunks) {
     redefine_extended_calls(runtime, kRuntimeNewCount);
   }

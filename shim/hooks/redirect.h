@@ -9,6 +9,10 @@ namespace libstat {
 // Finds what the malloc family must forward to. Returns the format::ProcessFlag bits that follow from it.
 uint32_t find_allocator();
 
+// Where a preload has replaced only the malloc of the program's allocator, gives operator new and delete back
+// to the C++ runtime. jemalloc's delete calls free, and would hand its blocks to the other allocator.
+void complete_allocator_swap();
+
 void redirect_to_hooks();
 
 // Makes even a lookup that starts at libc find the hooks. False if libc is not the allocator.
