@@ -196,6 +196,16 @@ TEST_CASE("operator new from a second allocator is noted, and counted once one a
   CHECK_FALSE(has_note(report["run"], "heap_not_observed"));
 }
 
+TEST_CASE("a program's own operator new, and a call before the allocator's constructor, leave slop exact") {
+  const std::string allocator = GENERATE("glibc", "mimalloc", "jemalloc", "tcmalloc");
+  CAPTURE(allocator);
+  const Recording recording({program("own_operator_new")}, on_allocator(allocator));
+  REQUIRE(recording.outcome.status == 0);
+  // The C++ runtime keeps one block of its own.
+  CHECK(number(recording.json(), "run.heap.max_slop_bytes") ==
+        Approx(std::stod(recording.outcome.out)).epsilon(0).margin(10000));
+}
+
 TEST_CASE("a linked allocator's own interface is counted to the byte") {
   for (const char* scenario : {"calls", "in_place"})
     check_against_ledger({program("jemalloc_calls")}, scenario);

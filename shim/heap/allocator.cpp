@@ -8,6 +8,18 @@
 #include "shim/stacks/dense_blocks.h"
 
 namespace libstat {
+namespace {
+
+// Until tcmalloc's constructor has run, its malloc_usable_size calls the program's operator new, and answers
+// 0 (see MallocExtension::instance). This is the method that it reaches afterwards, which ignores its object.
+void bypass_tcmalloc_extension(const LoadedObject& library) {
+  static size_t (*method)(void* object, const void* block);
+  method = reinterpret_cast<decltype(method)>(
+      library.function("_ZN22TCMallocImplementation16GetAllocatedSizeEPKv"));
+  if (method != nullptr) allocator.usable_size = [](const void* block) { return method(nullptr, block); };
+}
+
+}  // namespace
 
 std::string_view known_allocator_name(const LoadedObject& library) {
   if (library.symbol("mi_malloc") != nullptr) return "mimalloc";
@@ -36,6 +48,7 @@ void identify_allocator(const LoadedObject& library, bool defines_whole_family) 
     allocator.name = library.file_name();
   } else if (defines_whole_family && allocator.usable_size != nullptr && !checks_pairs) {
     allocator.kind = is_glibc ? AllocatorKind::chunks : AllocatorKind::size_classes;
+    if (allocator.name == "tcmalloc") bypass_tcmalloc_extension(library);
   }
   dl_find_object found;
   if (!is_glibc && _dl_find_object(library.function("malloc"), &found) == 0) {
