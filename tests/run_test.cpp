@@ -200,6 +200,22 @@ TEST_CASE("run swaps operator new with malloc behind a wrapper") {
   CHECK(launch(Arguments{"--no-children"} + command).out == "\n");
 }
 
+TEST_CASE("a swapped allocator takes every standard call, and a call to the old one is noted") {
+  const std::string allocator = GENERATE("glibc", "jemalloc", "tcmalloc");
+  CAPTURE(allocator);
+  const auto swapped = [&](const std::string& scenario) {
+    const Launcher launch;
+    REQUIRE(launch({"--allocator", allocator, program("launched_on_mimalloc"), scenario}).status == 0);
+    return launch.json()["run"];
+  };
+  const Json plain = swapped("plain");
+  CHECK(number(plain, "heap.large.max_live_bytes") == 1e6);
+  CHECK_FALSE(has_note(plain, "heap_not_observed"));
+  CHECK(has_note(swapped("own"), "heap_not_observed"));
+  const Json plugin = swapped(program("second_allocator.so"));
+  CHECK((number(plugin, "heap.large.max_live_bytes") == 10e6) != has_note(plugin, "heap_not_observed"));
+}
+
 TEST_CASE("run keeps an existing preload, after the shim") {
   const Launcher launch;
   const std::string preloads = launch({"printenv", "LD_PRELOAD"}, {{"LD_PRELOAD", "libm.so.6"}}).out;

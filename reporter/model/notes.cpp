@@ -103,11 +103,12 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
         kHeapKeys};
   }
   if ((record.flags & format::kSecondAllocator) != 0) {
-    return Note{kHeapNotObserved,
-                name +
-                    " takes malloc from one allocator and operator new from another, so its C++ objects were "
-                    "not seen; choose one with `statreport run --allocator`",
-                kHeapKeys};
+    return Note{
+        kHeapNotObserved,
+        name +
+            " calls a second allocator, by operator new or by that one's own functions, and those blocks "
+            "were not seen; let that one serve malloc too, with `statreport run --allocator`",
+        kHeapKeys};
   }
   if ((record.flags & format::kArenaReset) != 0) {
     return Note{kHeapNotObserved,
@@ -187,8 +188,10 @@ std::vector<Note> process_notes(const Process& process, const Image* image) {
   if (process.end.kind == EndKind::unknown) {
     notes.push_back(
         {"end_not_observed",
-         name + " ended unseen, or runs where this statreport cannot see it: its counts are whole, but its "
-                "clocks and RSS stop when it was last seen; `statreport run` watches to the end",
+         name +
+             " ended unseen, or runs where this statreport cannot see it: its counts are whole, but its "
+             "clocks and RSS stop when it was last seen; `statreport run` sees a program end, and a parent "
+             "the children that it waits for",
          kClockKeys});
   }
   return notes;

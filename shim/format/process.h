@@ -85,7 +85,7 @@ enum ProcessFlag : uint32_t {
   kSlowUnwinder = 1U << 6,     // libunwind was wanted but did not load
   kOwnOperatorNew = 1U << 7,   // the program replaces operator new: only the malloc calls below it are seen
   kArenaReset = 1U << 8,       // jemalloc dropped the blocks of a whole arena, and they still count as live
-  kSecondAllocator = 1U << 9,  // operator new belongs to another allocator than malloc, and is not seen
+  kSecondAllocator = 1U << 9,  // blocks came, unseen, from another allocator than the one behind malloc
 };
 
 enum class StackMode : uint32_t { automatic, all, off, gap };

@@ -18,6 +18,7 @@ using Function = void* (*)(size_t, size_t, size_t, size_t, size_t, size_t);
 using Arguments = std::array<size_t, 6>;
 
 LIBSTAT_BUFFER Function reals[std::size(kCalls)];
+LIBSTAT_BUFFER bool is_uncounted[std::size(kCalls)];
 
 // Of a call that returns an error number.
 bool is_success(const void* result) {
@@ -122,9 +123,21 @@ void* note_control(void* result, auto setting) {
   }
 }
 
+// An allocator's calls to itself, or for the one that serves malloc, make no blocks of the program's.
+[[gnu::noinline]] void* call_uncounted(size_t index, const Arguments& arguments, const void* caller) {
+  if (current_thread() != nullptr && (load(trace::process->flags) & format::kSecondAllocator) == 0 &&
+      local.inside == Inside::program &&
+      LoadedObject::containing(caller) != LoadedObject::containing(reinterpret_cast<void*>(reals[index]))) {
+    trace::set_flag(format::kSecondAllocator);
+  }
+  return std::apply(reals[index], arguments);
+}
+
 template <size_t kIndex>
 void* extended_hook(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f) {
-  return call_extended(kIndex, {a, b, c, d, e, f});
+  const Arguments arguments{a, b, c, d, e, f};
+  return is_uncounted[kIndex] ? call_uncounted(kIndex, arguments, __builtin_return_address(0))
+                              : call_extended(kIndex, arguments);
 }
 
 // The real one runs the new-handler and throws. std::nothrow is an empty tag, so any address will do for it.
@@ -176,6 +189,7 @@ template <size_t kIndex>
 const void* hook_for() {
   constexpr Shape kShape = kCalls[kIndex].shape;
   const auto pointer = [](auto* function) { return reinterpret_cast<const void*>(function); };
+  if (is_uncounted[kIndex]) return pointer(extended_hook<kIndex>);
   // An allocator that we do not know may check that new is paired with delete.
   const bool is_known = allocator.kind != AllocatorKind::unknown;
   if constexpr (kShape == Shape::as_malloc) {
@@ -209,6 +223,11 @@ std::span<const ExtendedCall> extended_calls() {
 const void* hook_extended_call(size_t index, void* real) {
   reals[index] = reinterpret_cast<Function>(real);
   return hook_at(index, std::make_index_sequence<std::size(kCalls)>());
+}
+
+const void* hook_uncounted_call(size_t index, void* real) {
+  is_uncounted[index] = true;
+  return hook_extended_call(index, real);
 }
 
 }  // namespace libstat

@@ -8,8 +8,7 @@
 namespace libstat {
 
 enum class Shape : uint8_t {
-  as_malloc,  // malloc or free under another name
-  as_free,
+  as_malloc,  // malloc under another name
   plain_new,  // operator new with no alignment: malloc, until that fails
   aligned_new,
   allocate,
@@ -19,6 +18,7 @@ enum class Shape : uint8_t {
   resize,
   resize_or_free,   // frees the block when it fails
   resize_in_place,  // returns the usable size, which is short of the request if it failed
+  as_free,          // free under another name. From here on, none makes a block.
   release,
   destroy_heap,  // frees every block of a mimalloc heap
   control,       // jemalloc's mallctl, which can do the same to an arena
@@ -30,6 +30,8 @@ struct ExtendedCall {
   Shape shape;
   // Which arguments hold what; -1 if none does.
   int8_t size = -1, count = -1, block = -1;
+
+  [[nodiscard]] bool makes_block() const { return shape < Shape::as_free; }
 };
 
 // The C++ runtime builds every other form of new on these two, and deletes with free.
@@ -39,5 +41,7 @@ std::span<const ExtendedCall> extended_calls();
 
 // Remembers the real function, and returns the hook that stands for it.
 const void* hook_extended_call(size_t index, void* real);
+// The same for a second allocator's function, whose blocks cannot be counted: the hook only notes them.
+const void* hook_uncounted_call(size_t index, void* real);
 
 }  // namespace libstat

@@ -24,7 +24,7 @@ LIBSTAT_BUFFER Redirection redirections[kMaxRedirections];
 size_t redirection_count;
 bool allocator_is_ahead;  // in the search order, so that the program's calls would never reach the shim
 bool malloc_is_ours;
-// The program's own, where a preload has taken over its malloc but not its operator new.
+// The program's own, where a preload has taken over its malloc and the shim its operator new.
 constinit LoadedObject replaced_allocator;
 
 constexpr const char* kRuntimeSymbol = "_ZSt15get_new_handlerv";
@@ -36,6 +36,19 @@ LoadedObject cxx_runtime() {
 bool is_preloaded(const LoadedObject& library) {
   const char* list = environment::find(environment::variables(), "LD_PRELOAD");
   return list != nullptr && std::string_view(list).find(library.file_name()) != std::string_view::npos;
+}
+
+// False if the program, or an earlier library, has replaced it.
+bool is_served_by(const LoadedObject& library, const char* name) {
+  return definer_of(name, LoadedObject::executable()) == library;
+}
+
+// Those that are loaded but do not serve malloc: the program's own, say, where a preload has taken its place.
+template <class Visit>
+void for_each_second_allocator(Visit visit) {
+  for (LoadedObject object = LoadedObject::executable().next(); object; object = object.next()) {
+    if (object != allocator.library && !known_allocator_name(object).empty()) visit(object);
+  }
 }
 
 void redefine(Patch& patch, const LoadedObject& library, const char* name, const void* real,
@@ -64,6 +77,19 @@ void redefine_extended_calls(const LoadedObject& library, size_t count) {
   }
 }
 
+void redefine_uncounted_calls(const LoadedObject& library) {
+  Patch patch(library);
+  for (size_t index = 0; index < extended_calls().size(); index++) {
+    const ExtendedCall& call = extended_calls()[index];
+    void* real = library.function(call.name);
+    // A name has one hook, and the swap may have pointed it elsewhere.
+    if (call.makes_block() && real != nullptr && is_served_by(library, call.name) &&
+        allocator.library.symbol(call.name) == nullptr && LoadedObject::containing(real) == library) {
+      redefine(patch, library, call.name, real, hook_uncounted_call(index, real));
+    }
+  }
+}
+
 // An allocator's calls to itself are part of one call of the program's, and its locks are allocator time.
 void bind_allocator_to_itself() {
   const LoadedObject& library = allocator.library;
@@ -76,10 +102,7 @@ void bind_allocator_to_itself() {
 #undef LIBSTAT_KEEP_REAL
     const bool is_extended =
         std::ranges::any_of(extended_calls(), [&](const ExtendedCall& call) { return name == call.name; });
-    // Unless the program has replaced it.
-    return is_extended && definer_of(name.data(), LoadedObject::executable()) == library
-               ? library.function(name.data())
-               : nullptr;
+    return is_extended && is_served_by(library, name.data()) ? library.function(name.data()) : nullptr;
   });
 }
 
@@ -111,14 +134,22 @@ void* notice_wrapped_malloc(size_t bytes) {
   return LIBSTAT_KNOWN_NEXT(malloc)(bytes);
 }
 
-uint32_t find_operator_new() {
+bool has_own_operator_new() {
   const LoadedObject definer = definer_of("_Znwm", LoadedObject::executable());
-  if (!definer || definer == allocator.library || definer.symbol(kRuntimeSymbol) != nullptr) return 0;
-  if (known_allocator_name(definer).empty()) return format::kOwnOperatorNew;
-  if (!cxx_runtime()) return 0;
-  if (!is_preloaded(allocator.library)) return format::kSecondAllocator;
-  replaced_allocator = definer;
-  return 0;
+  return definer && definer != allocator.library && definer.symbol(kRuntimeSymbol) == nullptr &&
+         known_allocator_name(definer).empty();
+}
+
+// Points those of its calls that others build on malloc, and whose blocks go to free, at the plain ones.
+void swap_out(const LoadedObject& library) {
+  const LoadedObject runtime = is_served_by(library, "_Znwm") ? cxx_runtime() : LoadedObject();
+  if (runtime) replaced_allocator = library;
+  Patch patch(library);
+  for (const ExtendedCall& call : extended_calls()) {
+    const LoadedObject definer = call.shape == Shape::copy_string ? LoadedObject::libc() : runtime;
+    if (const void* plain = definer ? definer.function(call.name) : nullptr; plain != nullptr)
+      redefine(patch, library, call.name, library.function(call.name), plain);
+  }
 }
 
 }  // namespace
@@ -134,9 +165,12 @@ uint32_t find_allocator() {
   bool defines_whole_family = true;
   for (size_t index = 0; index <= static_cast<size_t>(Symbol::reallocarray); index++) {
     const auto symbol = static_cast<Symbol>(index);
-    const LoadedObject definer = allocator_is_ahead && library.symbol(name_of(symbol)) != nullptr
-                                     ? library
-                                     : next_definer_of(name_of(symbol));
+    LoadedObject definer = allocator_is_ahead && library.symbol(name_of(symbol)) != nullptr
+                               ? library
+                               : next_definer_of(name_of(symbol));
+    // libc's is built on realloc, while a second allocator's would be handed a block that is not its own.
+    if (symbol == Symbol::reallocarray && definer != library && !known_allocator_name(definer).empty())
+      definer = LoadedObject::libc();
     known_next_address(symbol) = definer.function(name_of(symbol));
     defines_whole_family &= definer == library || symbol >= Symbol::pvalloc;
   }
@@ -144,20 +178,14 @@ uint32_t find_allocator() {
   if (!malloc_is_ours)
     real_malloc =
         std::exchange(known_next_address(Symbol::malloc), reinterpret_cast<void*>(notice_wrapped_malloc));
-  return (malloc_is_ours ? find_operator_new() : format::kOwnMalloc | format::kHeapBypassed) |
+  return (malloc_is_ours ? 0U : format::kOwnMalloc | format::kHeapBypassed) |
+         (malloc_is_ours && has_own_operator_new() ? format::kOwnOperatorNew : 0U) |
          (allocator.usable_size == nullptr ? format::kSlopUnknown : 0U);
 }
 
 void complete_allocator_swap() {
-  if (!replaced_allocator) return;
-  const LoadedObject runtime = cxx_runtime();
-  {
-    Patch patch(replaced_allocator);
-    for (const ExtendedCall& call : extended_calls()) {
-      if (const void* plain = runtime.function(call.name); plain != nullptr)
-        redefine(patch, replaced_allocator, call.name, replaced_allocator.function(call.name), plain);
-    }
-  }
+  if (!malloc_is_ours || !is_preloaded(allocator.library)) return;
+  for_each_second_allocator(swap_out);
   rebind_bound_slots();
 }
 
@@ -172,6 +200,7 @@ void redirect_to_hooks() {
              allocator.kind == AllocatorKind::chunks) {
     redefine_extended_calls(runtime, kRuntimeNewCount);
   }
+  for_each_second_allocator(redefine_uncounted_calls);
   rebind_bound_slots();
 }
 

@@ -10,7 +10,8 @@ namespace libstat {
 uint32_t find_allocator();
 
 // Where a preload has replaced only the malloc of the program's allocator, gives operator new and delete back
-// to the C++ runtime. jemalloc's delete calls free, and would hand its blocks to the other allocator.
+// to the C++ runtime, and strdup to libc. jemalloc's delete calls free, and would hand its blocks to the
+// other allocator.
 void complete_allocator_swap();
 
 void redirect_to_hooks();
