@@ -127,6 +127,10 @@ TEST_CASE("overlapping children add up, in heap, RSS and tasks") {
   CHECK(number(run, "tasks.peak_count") == 4);
 }
 
+TEST_CASE("a brief child adds to the RSS that its parent held at the time") {
+  CHECK(number(record_course("brief_child"), "run.memory.max_rss_bytes") >= (200 << 20) + 40e6);
+}
+
 TEST_CASE("inherited blocks pass to the fork that outlives their owner") {
   const Recording recording({program("courses"), "daemon_heir"});
   wait_until("the daemon ends", [&] { return recording.json()["processes"][2]["end"]["kind"] == "exited"; });
@@ -199,6 +203,14 @@ TEST_CASE("a wait that has not ended counts up to now, even after the main threa
   });
   CHECK(at(report, "processes.0.end.kind") == "running");
   CHECK(at(statreport_json({"locks", "--json", scratch / "trace"}), "locks.0.name") == "busy_lock");
+}
+
+TEST_CASE("a wait in a signal handler is no part of the wait that it interrupted") {
+  const Json waiter = at(record_course("nested_wait"), "processes.0.threads.1");
+  const double handler_seconds = number(waiter, "sync.futex.wait_seconds");
+  CHECK(handler_seconds >= 0.2);
+  CHECK(handler_seconds + number(waiter, "sync.mutex.wait_seconds") <=
+        number(waiter, "end_seconds") - number(waiter, "start_seconds"));
 }
 
 TEST_CASE("each bottleneck gets its own verdict") {

@@ -75,7 +75,7 @@ TEST_CASE("locks names the contended lock and its waiter, and lists idle waits a
 TEST_CASE("memory points at the code that mapped it") {
   const Recording recording({program("courses"), "map_arena"});
   const Json memory = recording.json({"memory"});
-  CHECK(at(memory, "mappings.0.stack.0.function") == "map_arena");
+  CHECK(at(memory, "mappings.0.stack.0.function") == "mapped");
   CHECK(number(memory, "mappings.0.resident_bytes") == Approx(40e6).epsilon(0.1));
   CHECK(memory["breakdown"] == at(recording.json(), "run.memory.breakdown"));
   CHECK(contains(report_text(recording, {"memory"}), "map_arena (courses.c:"));

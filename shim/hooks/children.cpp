@@ -168,7 +168,7 @@ LIBSTAT_HOOK(int, system, (const char* command)) {
   timeline::before_idling();
   format::ChildRecord* record = note_shell(command);
   const int status = LIBSTAT_NEXT(system)(command);
-  if (status != -1) children::note_end(record, status, nullptr);
+  if (status != -1) children::note_end(record, status);
   return status;
 }
 
@@ -194,7 +194,7 @@ LIBSTAT_HOOK(int, pclose, (FILE * pipe)) {
   }
   timeline::before_idling();
   const int status = LIBSTAT_NEXT(pclose)(pipe);
-  if (status != -1) children::note_end(shell, status, nullptr);
+  if (status != -1) children::note_end(shell, status);
   return status;
 }
 

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "shim/timeline/timeline.h"
-
 #include "shim/trace/file.h"
 
 namespace libstat::children {
@@ -31,6 +30,20 @@ ChildRecord* fill(ChildRecord* record, ChildEvent event, int32_t pid, uint64_t s
       record->context_switches = format::kUnknown;
   const std::span room(trace::trailing<char>(*record), record->header.size_bytes - sizeof *record);
   record->command_bytes = static_cast<uint32_t>(std::min(copy_command(arguments, room), room.size()));
+  return record;
+}
+
+ChildRecord* ended(ChildRecord* record, int wait_status, const rusage* usage) {
+  if (record == nullptr) return nullptr;
+  record->wait_status = wait_status;
+  if (usage != nullptr) {
+    record->user_ns = nanoseconds(usage->ru_utime);
+    record->system_ns = nanoseconds(usage->ru_stime);
+    record->max_rss_bytes = static_cast<uint64_t>(usage->ru_maxrss) << 10;
+    record->page_faults = usage->ru_minflt + usage->ru_majflt;
+    record->context_switches = usage->ru_nvcsw + usage->ru_nivcsw;
+  }
+  store(record->end_ns, now_ns());
   return record;
 }
 
@@ -61,26 +74,20 @@ ChildRecord* note_start(ChildEvent event, int32_t pid, uint64_t start_ns, const 
                         pid, start_ns, arguments));
 }
 
-void note_end(ChildRecord* record, int wait_status, const rusage* usage) {
-  if (record == nullptr) return;
-  record->wait_status = wait_status;
-  if (usage != nullptr) {
-    record->user_ns = nanoseconds(usage->ru_utime);
-    record->system_ns = nanoseconds(usage->ru_stime);
-    record->max_rss_bytes = static_cast<uint64_t>(usage->ru_maxrss) << 10;
-    record->page_faults = usage->ru_minflt + usage->ru_majflt;
-    record->context_switches = usage->ru_nvcsw + usage->ru_nivcsw;
-  }
-  store(record->end_ns, now_ns());
+void note_end(ChildRecord* record, int wait_status) {
+  Thread* thread = current_thread();
+  if (thread == nullptr) return;
+  Work work(*thread);
+  ended(record, wait_status, nullptr);
+  timeline::sample_after_child(work);
 }
 
 void note_reaped(int32_t pid, int wait_status, const rusage* usage) {
   Thread* thread = current_thread();
   if (thread == nullptr || pid <= 0 || (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))) return;
-  const Work work(*thread);
-  ChildRecord* record = fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, 0, nullptr);
-  note_end(record, wait_status, usage);
-  published(record);
+  Work work(*thread);
+  published(ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, 0, nullptr), wait_status, usage));
+  timeline::sample_after_child(work);
 }
 
 ChildRecord* note_exec(const char* const* arguments) {

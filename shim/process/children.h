@@ -16,7 +16,7 @@ size_t copy_command(const char* const* arguments, std::span<char> out);
 // Null if there is no room, or nothing is being recorded.
 format::ChildRecord* note_start(format::ChildEvent event, int32_t pid, uint64_t start_ns,
                                 const char* const* arguments);
-void note_end(format::ChildRecord* record, int wait_status, const rusage* usage);
+void note_end(format::ChildRecord* record, int wait_status);
 void note_reaped(int32_t pid, int wait_status, const rusage* usage);
 
 // Around an exec, which returns only if it fails.

@@ -66,6 +66,12 @@ LockRecord* find_lock(SyncKind kind, uintptr_t address) {
   return record;
 }
 
+uint64_t total_wait_ns(const format::ThreadRecord& record) {
+  uint64_t total_ns = 0;
+  for (const format::SyncCounters& counters : record.sync.kinds) total_ns += counters.wait_ns;
+  return total_ns;
+}
+
 void count_wait(format::ThreadRecord& record, SyncKind kind, LockRecord* lock, uint64_t wait_ns) {
   format::SyncCounters& counters = counters_of(record, kind);
   store(record.waiting_since_ns, 0);
@@ -92,13 +98,16 @@ Wait::Wait(Thread& thread, SyncKind kind, const volatile void* object) : kind_(k
   record_->waiting_kind = kind;
   record_->waiting_address = lock_ == nullptr ? 0 : lock_->address;
   store(record_->waiting_since_ns, start_ns_ = now_ns());
+  earlier_waits_ns_ = total_wait_ns(*record_);
 }
 
 void Wait::end(bool completed) const {
   Thread& thread = *local.thread;
   // A signal handler forked during the wait, and this is the child.
   if (thread.record != record_) return;
-  const uint64_t wait_ns = std::max(now_ns(), start_ns_) - start_ns_;
+  // A signal handler that waited meanwhile has counted that time already.
+  const uint64_t start_ns = start_ns_ + total_wait_ns(*record_) - earlier_waits_ns_;
+  const uint64_t wait_ns = std::max(now_ns(), start_ns) - start_ns;
   count_wait(*record_, kind_, lock_, wait_ns);
   if (completed) {
     counters_of(*record_, kind_).count++;

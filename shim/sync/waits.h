@@ -23,6 +23,7 @@ class Wait {
   format::LockRecord* lock_ = nullptr;
   format::ThreadRecord* record_;
   uint64_t start_ns_ = 0;
+  uint64_t earlier_waits_ns_ = 0;
 };
 
 // Null for the shim's own locks, and those of an allocator in the middle of a call.

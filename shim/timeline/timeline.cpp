@@ -29,7 +29,7 @@ constexpr uint64_t kBareProcessBytes = 3 << 20;
 struct State {
   Lock lock;
   Budget<400, 2 * kMillisecond> budget;
-  uint64_t interval_ns = 0, due_ns = 0, look_due_ns = 0, thorough_due_ns = 0;
+  uint64_t interval_ns = 0, due_ns = 0, look_due_ns = 0, child_due_ns = 0, thorough_due_ns = 0;
   uint64_t sampled_live_bytes = 0;  // the highest
   int64_t turned_peak_bytes = 0;
   // At the last sample.
@@ -172,6 +172,7 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
   state.budget.spend(start_ns, cost_ns);
   // Regular samples leave half the budget to those that catch a top.
   store(state.due_ns, start_ns + std::max(state.interval_ns, 800 * cost_ns));
+  store(state.child_due_ns, start_ns + std::max(kFirstIntervalNs / 2, 50 * cost_ns));
 }
 
 bool is_far_from_last_sample() {
@@ -187,6 +188,7 @@ void start(uint64_t now_ns) {
   state.budget.start(now_ns, 200 * kMicrosecond);
   state.interval_ns = kFirstIntervalNs;
   state.due_ns = state.thorough_due_ns = now_ns + kFirstIntervalNs;
+  state.child_due_ns = now_ns + kFirstIntervalNs / 2;
   state.sampled_live_bytes = state.live_bytes = trace::process->inherited_bytes;
   const KernelView kernel = ask_kernel();
   state.page_faults = kernel.page_faults;
@@ -255,6 +257,14 @@ void before_idling() {
   // through.
   if (has_shifted && state.budget.credit_ns(work.start_ns) > -int64_t{kMillisecond}) return take_sample(work);
   sample_if_higher(work, 0);
+}
+
+void sample_after_child(Work& work) {
+  if (work.start_ns < load(state.child_due_ns)) return;
+  // These have a limit of their own, and must not starve the samples that catch a top.
+  const auto budget = state.budget;
+  take_sample(work);
+  state.budget = budget;
 }
 
 void sample_last(Work& work) {

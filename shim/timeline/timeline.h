@@ -21,6 +21,9 @@ void sample_if_higher(Work& work, size_t releasing_bytes);
 // The thread is about to wait, perhaps for long, so what it holds now must show for that time.
 void before_idling();
 
+// A tree's RSS is summed from each process's next sample, so that should come before this one changes.
+void sample_after_child(Work& work);
+
 // The image may be about to end.
 void sample_last(Work& work);
 // The same, but cheap for a fork that was made only to call exec.

@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -247,8 +248,47 @@ static void overlapping(void) {
   }
 }
 
+static char* mapped(size_t bytes) {
+  return memset(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, bytes);
+}
+
 static void map_arena(void) {
-  memset(mmap(NULL, 40 * MB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 40 * MB);
+  mapped(40 * MB);
+}
+
+// Keeps 200 MiB, below its own peak, while a short child holds 40 MB. Then gives it back in pieces.
+static void brief_child(void) {
+  char* kept = mapped(210 << 20);
+  munmap(kept + (200 << 20), 10 << 20);
+  char* command[] = {arguments[0], "map_arena", NULL};
+  pid_t child;
+  REQUIRE(posix_spawn(&child, command[0], NULL, NULL, command, environ) == 0 && wait_status_of(child) == 0);
+  for (size_t piece = 0; piece < 100; piece++) munmap(kept + (piece << 21), 1 << 21);
+}
+
+static void wait_in_handler(int signal) {
+  (void)signal;
+  struct timespec pause = {0, 200 * 1000 * 1000};
+  syscall(SYS_futex, &jobs_posted, FUTEX_WAIT_PRIVATE, 0, &pause);
+  futex_lock = 1;
+}
+
+static void* wait_for_busy_lock(void* unused) {
+  idle_tid = gettid();
+  pthread_mutex_lock(&busy_lock);
+  return unused;
+}
+
+// As a collector stops a thread that is waiting for a lock.
+static void nested_wait(void) {
+  signal(SIGUSR1, wait_in_handler);
+  pthread_mutex_lock(&busy_lock);
+  const pthread_t waiter = start_thread(wait_for_busy_lock, NULL);
+  wait_until_asleep(&idle_tid);
+  pthread_kill(waiter, SIGUSR1);
+  while (futex_lock == 0) sleep_ms(1);
+  pthread_mutex_unlock(&busy_lock);
+  join(waiter);
 }
 
 static void* small_blocks[40000];
@@ -291,7 +331,7 @@ int main(int argc, char** argv) {
                  COURSE(exec_chain),     COURSE(plateau),       COURSE(daemon_heir),
                  COURSE(overlapping),    COURSE(map_arena),     COURSE(retaining),
                  COURSE(tidy),           COURSE(named),         COURSE(futex_pool),
-                 COURSE(killed_at_once)};
+                 COURSE(killed_at_once), COURSE(brief_child),   COURSE(nested_wait)};
   arguments = argv;
   for (size_t i = 0; argc > 1 && i < COUNT_OF(courses); i++) {
     if (!is(argv[1], courses[i].name)) continue;
