@@ -269,6 +269,7 @@ static void brief_child(void) {
 static void wait_in_handler(int signal) {
   (void)signal;
   struct timespec pause = {0, 200 * 1000 * 1000};
+  // NOLINTNEXTLINE(bugprone-signal-handler): a bare system call is safe here
   syscall(SYS_futex, &jobs_posted, FUTEX_WAIT_PRIVATE, 0, &pause);
   futex_lock = 1;
 }
