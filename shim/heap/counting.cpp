@@ -51,7 +51,7 @@ void publish_growth(Work& work) {
 void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call call) {
   format::Gauge& balance = thread.record->heap.balance;
   if (!is_large && balance.room + bytes <= thread.allowance_bytes) {
-    balance.room += bytes;
+    arch::add_at_once(balance.room, bytes);
   } else if (!call.wants_clock) {
     const InsideScope inside(Inside::shim);
     publish_unclocked(thread, bytes);
@@ -73,6 +73,8 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
       sampler::draw_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
   note_arena(thread, address);
   if (weight != 0) sample_block(work ? *work : work.emplace(thread), address, weight);
+  // Or a signal handler could publish in the middle of this.
+  const InsideScope publishing(Inside::shim);
   add_to_balance(thread, growth_bytes);
   if (thread.has_rapid_large_calls) side_table::aim(kLargeEntries, LargeEntry::index_of(address), false);
   if (!work) return publish_unclocked(thread, 0);

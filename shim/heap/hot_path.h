@@ -1,5 +1,7 @@
 // Counting a small block. Every instruction here is paid on each malloc and free, and CI counts them.
 // It touches only its own thread's data, and each rare case leaves by a tail call.
+// A signal handler may publish the balance at any point, which moves its limit and room but keeps their
+// difference. So the room changes in one step, or both are read and written together.
 #pragma once
 
 #include "shim/heap/blocks.h"
@@ -31,11 +33,11 @@ template <WindowKind kKind>
 
 [[gnu::always_inline]] inline void* grow_balance(format::HeapCounters& counters, void* address,
                                                  int64_t growth_bytes) {
-  if ((counters.balance.room -= growth_bytes) >= 0) [[likely]]
+  if (!arch::subtract_at_once(counters.balance.room, growth_bytes)) [[likely]]
     return address;
   // A growing heap comes this way on every call.
   keep_order();
-  const int64_t balance = counters.balance.value();
+  const int64_t balance = counters.balance.load().value();
   counters.balance.set(balance, 0);
   counters.slop_at_limit_bytes = counters.slop_bytes;
   return balance > local.thread->publish_above_bytes ? publish_growth(arch::hold_as_result(address))
@@ -91,10 +93,9 @@ template <bool kPlain>
 // outrun its allowance.
 [[gnu::always_inline]] inline bool shrink_balance(format::HeapCounters& counters, const Thread& thread,
                                                   int64_t bytes, int64_t slop_bytes) {
-  const int64_t room = counters.balance.room + bytes;
-  if (room > thread.allowance_bytes) [[unlikely]]
+  if (counters.balance.room + bytes > thread.allowance_bytes) [[unlikely]]
     return false;
-  counters.balance.room = room;
+  arch::add_at_once(counters.balance.room, bytes);
   counters.slop_bytes -= slop_bytes;
   return true;
 }

@@ -18,7 +18,7 @@ namespace {
   Block block{bytes};
   put_block(address, block);
   local.counters->slop_bytes += static_cast<int64_t>(block.slop_bytes);
-  local.counters->balance.room -= static_cast<int64_t>(bytes);
+  arch::subtract_at_once(local.counters->balance.room, static_cast<int64_t>(bytes));
   return nullptr;
 }
 

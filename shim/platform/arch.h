@@ -51,6 +51,16 @@ inline uint64_t highest_bit(uint64_t word) {
   return word;
 }
 
+// In one instruction, so that no signal handler comes between the load and the store. True if now negative.
+[[gnu::always_inline]] inline bool subtract_at_once(int64_t& word, int64_t amount) {
+  bool is_negative = false;
+  asm("subq %2, %0" : "+m"(word), "=@ccs"(is_negative) : "r"(amount));
+  return is_negative;
+}
+[[gnu::always_inline]] inline void add_at_once(int64_t& word, int64_t amount) {
+  asm("addq %1, %0" : "+m"(word) : "r"(amount) : "cc");
+}
+
 // Without a branch, which GCC would make of it.
 template <class T>
 [[gnu::always_inline]] inline T choose_by_parity(uint32_t word, T if_odd, T if_even) {
@@ -107,6 +117,13 @@ inline void relax() {
 }
 inline uint64_t highest_bit(uint64_t word) {
   return 63 ^ __builtin_clzl(word);
+}
+
+inline bool subtract_at_once(int64_t& word, int64_t amount) {
+  return __atomic_sub_fetch(&word, amount, __ATOMIC_RELAXED) < 0;
+}
+inline void add_at_once(int64_t& word, int64_t amount) {
+  __atomic_add_fetch(&word, amount, __ATOMIC_RELAXED);
 }
 
 template <class T>

@@ -61,7 +61,7 @@ void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   format::HeapLedger& ledger = trace::process->heap;
   format::HeapCounters& counters = thread.record->heap;
   const bool rose = has_unpublished_high(thread);
-  const int64_t high = rose ? counters.balance.limit : counters.balance.value();
+  const int64_t high = std::max(rose ? counters.balance.limit : INT64_MIN, counters.balance.value());
   const int64_t balance = counters.balance.value() - freed_bytes;
 
   const int64_t before = add_shared(ledger.live_bytes, balance - thread.published_bytes);
