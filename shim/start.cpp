@@ -83,6 +83,11 @@ void prepare_fork() {
 }  // namespace
 
 Thread* attach_thread() {
+  if (const format::ThreadRecord* record = local.thread->record; record != nullptr) {
+    // Only the owner of shared storage may work in it.
+    const long tid = Kernel::call(SYS_gettid);
+    return tid < 0 || tid == record->tid ? local.thread : nullptr;
+  }
   const State seen = load(state);
   if (seen == State::off || seen == State::starting || local.inside == Inside::shim) return nullptr;
   const InsideScope inside(Inside::shim);

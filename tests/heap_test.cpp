@@ -124,6 +124,25 @@ TEST_CASE("two copies of the shim count each call once") {
   check_against_ledger({program("new_calls")}, "array", options);
 }
 
+TEST_CASE("a hook that is called by a signal handler, or by a clone with our storage, changes no count") {
+  const std::string caller = GENERATE("handler", "clone");
+  const std::string allocator = GENERATE("glibc", "mimalloc");
+  CAPTURE(caller, allocator);
+  const Json heap =
+      at(record({program("interruptions"), caller}, on_allocator(allocator)), "processes.0.heap");
+  CHECK(heap["allocation_count"] == 10'000'001);
+  CHECK(heap["end_live_bytes"] == 50'000'000);
+  CHECK(heap["max_live_bytes"] == 52'000'000);
+}
+
+TEST_CASE("glibc's debugging malloc stays in use") {
+  const Options options{
+      .env = {{"LD_PRELOAD", shim_path() + ":libc_malloc_debug.so.0"}, {"MALLOC_CHECK_", "3"}}};
+  const Recording recording({program("own_operator_new")}, options);
+  CHECK(at(recording.json(), "processes.0.allocator") == "libc_malloc_debug.so.0");
+  CHECK(number(recording.json(), "run.heap.max_live_bytes") >= 30e6);
+}
+
 TEST_CASE("SIGKILL loses no count") {
   const std::string scenario = GENERATE("malloc", "spike", "small_spikes", "mixed", "large_runs");
   const Recording recording({program("heap_calls"), scenario, "kill"});

@@ -198,6 +198,7 @@ TEST_CASE("run swaps operator new with malloc behind a wrapper") {
   CHECK(number(launch.json(), "run.heap.allocated_bytes") >= 2000);
   CHECK_FALSE(has_note(launch.json()["run"], "heap_not_observed"));
   CHECK(launch(Arguments{"--no-children"} + command).out == "\n");
+  CHECK(launch({"--allocator", "glibc", "env", program("own_new_on_jemalloc")}).status == 0);
 }
 
 TEST_CASE("a swapped allocator takes every standard call, and a call to the old one is noted") {

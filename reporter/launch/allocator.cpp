@@ -73,8 +73,9 @@ std::vector<std::string> glibc_libraries(const std::string& program) {
   std::vector<std::string> libraries{LIBC_SO};
   bool has_allocator = false;
   for (const std::string& file : loaded_files(program, "")) {
-    has_allocator |= allocator_family(file).value_or("glibc") != "glibc";
     const std::string_view name = base_name(file);
+    has_allocator |=
+        allocator_family(file).value_or("glibc") != "glibc" || name.starts_with("libtbbmalloc_proxy");
     if (name.starts_with("libstdc++.so") || name.starts_with("libc++abi.so")) {
       libraries.push_back(preloadable(std::filesystem::absolute(file)));
     }

@@ -87,12 +87,12 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
                               const std::string& name) {
   const bool own_malloc = (record.flags & format::kOwnMalloc) != 0;
   if (own_malloc && !process.figures[Figure::allocated_bytes]) {
-    return Note{
-        kHeapNotObserved,
-        name +
-            " has an allocator inside its executable, so its heap was not seen; link the allocator as a "
-            "shared library, or use `statreport memory` to see what it mapped",
-        kHeapKeys};
+    return Note{kHeapNotObserved,
+                name +
+                    " has an allocator inside its executable or ahead of the shim, so its heap was not seen; "
+                    "load it as a "
+                    "shared library after libstat.so, or use `statreport memory` to see what it mapped",
+                kHeapKeys};
   }
   if ((record.flags & format::kHeapBypassed) != 0) {
     return Note{

@@ -106,6 +106,8 @@ LIBSTAT_LIBC_HOOK(int, clone,
                   (int (*routine)(void*), void* stack, int flags, void* argument, pid_t* parent_tid,
                    void* tls, pid_t* child_tid)) {
   const auto real = LIBSTAT_NEXT(clone);
+  if ((flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS)) == CLONE_VM && current_thread() != nullptr)
+    local.is_shared = true;
   // A child that shares our memory is like a vfork's: it shows when it calls exec.
   if ((flags & (CLONE_VM | CLONE_SETTLS)) != 0 || routine == nullptr)
     return real(routine, stack, flags, argument, parent_tid, tls, child_tid);

@@ -107,6 +107,13 @@ void* note_control(void* result, auto setting) {
     case Shape::resize:
     case Shape::resize_or_free:
       return resize_generally(block, bytes, bytes == 0 || call.shape == Shape::resize_or_free, real);
+    case Shape::resize_into: {
+      void** const pointer = static_cast<void**>(block);
+      if (pointer == nullptr) return real();
+      resize_generally(*pointer, bytes, false,
+                       [&] { return is_success(result = real()) ? *pointer : nullptr; });
+      return result;
+    }
     case Shape::resize_in_place:
       resize_generally(block, bytes, false,
                        [&] { return address_of(result = real()) < bytes ? nullptr : block; });

@@ -17,6 +17,7 @@ enum class Shape : uint8_t {
   copy_wide_string,
   resize,
   resize_or_free,   // frees the block when it fails
+  resize_into,      // takes the address of the pointer, and returns an error number
   resize_in_place,  // returns the usable size, which is short of the request if it failed
   as_free,          // free under another name. From here on, none makes a block.
   release,

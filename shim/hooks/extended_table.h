@@ -93,6 +93,7 @@ inline constexpr ExtendedCall kCalls[] = {
     {"mi_heap_rezalloc_aligned", resize, 2, -1, 1}, {"mi_heap_rezalloc_aligned_at", resize, 2, -1, 1},
     {"mi_heap_recalloc", resize, 2, 3, 1}, {"mi_heap_recalloc_aligned", resize, 2, 3, 1},
     {"mi_heap_recalloc_aligned_at", resize, 2, 3, 1}, {"mi_heap_reallocn", resize, 2, 3, 1},
+    {"mi_reallocarr", resize_into, 1, 2, 0}, {"reallocarr", resize_into, 1, 2, 0},
     {"mi_reallocf", resize_or_free, 1, -1, 0},
     {"mi_heap_reallocf", resize_or_free, 2, -1, 1},
     {"mi_cfree", release, -1, -1, 0}, {"mi_free_size", release, -1, -1, 0},

@@ -142,7 +142,7 @@ bool has_own_operator_new() {
 
 // Points those of its calls that others build on malloc, and whose blocks go to free, at the plain ones.
 void swap_out(const LoadedObject& library) {
-  const LoadedObject runtime = is_served_by(library, "_Znwm") ? cxx_runtime() : LoadedObject();
+  const LoadedObject runtime = cxx_runtime();
   if (runtime) replaced_allocator = library;
   Patch patch(library);
   for (const ExtendedCall& call : extended_calls()) {

@@ -108,7 +108,9 @@ bool LoadedObject::defines(uint32_t index, const char* name, bool default_versio
   if (candidate.st_shndx == SHN_UNDEF || !is_same_name(strings_ + candidate.st_name, name)) return false;
   constexpr uint16_t kHidden = 0x8000;
   const auto* versions = dynamic_table<uint16_t>(DT_VERSYM);
-  return default_version == (versions == nullptr || (versions[index] & kHidden) == 0);
+  const bool is_hidden = versions != nullptr && (versions[index] & kHidden) != 0;
+  // glibc's debugging malloc hides every name from the linker, but the loader still binds to them.
+  return default_version != is_hidden || (is_hidden && file_name().starts_with("libc_malloc_debug"));
 }
 
 const Elf64_Sym* LoadedObject::symbol(const char* name, bool default_version) const {

@@ -112,6 +112,7 @@ struct Local {
   Window windows[kWindowKindCount]{};
   Inside inside = Inside::program;
   bool was_adopted = false;
+  bool is_shared = false;                   // with a clone that has no thread-local storage of its own
   uintptr_t stack_low = 0, stack_high = 0;  // 0 if unknown
 };
 inline constinit thread_local Local local;
@@ -123,12 +124,12 @@ inline void update_gates() {
   gates = open ? open_gates : Gates{};
 }
 
-// Starts the shim, a fork's image or the thread, whichever is due. Null if nothing is being recorded.
+// Starts the shim, a fork's image or the thread, whichever is due. Null if the caller is not recorded.
 // Every layer needs it, and it needs every layer: shim/start.cpp defines it.
 Thread* attach_thread();
 
 inline Thread* current_thread() {
-  return local.thread->record != nullptr ? local.thread : attach_thread();
+  return local.thread->record != nullptr && !local.is_shared ? local.thread : attach_thread();
 }
 
 // While one lives, hooks that are reached again know that the call is not the program's.

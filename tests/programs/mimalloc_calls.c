@@ -24,6 +24,11 @@ static void aligned(size_t size) {
   mi_free(freeing(allocated(mi_memalign(128, size), size)));
 }
 
+static void* resize_through_pointer(void* address, size_t count, size_t size) {
+  REQUIRE(mi_reallocarr(&address, count, size) == 0);
+  return address;
+}
+
 static void resizes(size_t size) {
   struct block block = allocated(mi_malloc(size), size);
   RESIZE(block, 2 * size, mi_realloc(block.address, 2 * size));
@@ -31,6 +36,7 @@ static void resizes(size_t size) {
   RESIZE(block, 4 * size, mi_rezalloc(block.address, 4 * size));
   RESIZE(block, 5 * size, mi_recalloc(block.address, 5, size));
   RESIZE(block, 6 * size, mi_realloc_aligned(block.address, 6 * size, 64));
+  RESIZE(block, 7 * size, resize_through_pointer(block.address, 7, size));
   RESIZE(block, size, realloc(block.address, size));
   mi_free(freeing(block));
 }
