@@ -185,6 +185,22 @@ TEST_CASE("--nofib writes a banner and nofib's line for each trace") {
     CHECK(without_numbers(lines[i]) == without_numbers(lines_of(format_sample("nofib-base.log"))[4]));
 }
 
+TEST_CASE("--nofib says that a run crashed") {
+  const Scratch scratch;
+  const Outcome crashed =
+      statreport({"run", "-o", scratch / "trace", "--nofib", "sh", "-c", "kill -KILL $$"});
+  CHECK(lines_of(crashed.err).back() == "expected exit status 0 not seen ; got 137");
+}
+
+TEST_CASE("no interval of a tree has more CPU time than its CPUs had") {
+  const Recording tree({"sh", "-c", R"(for i in 1 2 3 4; do "$0" healthy & done; wait)", program("courses")});
+  const double cpus = number(tree.json(), "run.tasks.cpu_count");
+  for (const std::string& line : lines_of(in_format({"-j", "-I", "1"}, tree.trace))) {
+    const Json counter = Json::parse(line);
+    if (counter["event"] == "task-clock") CHECK(number(counter, "metric-value") <= 1.05 * cpus);
+  }
+}
+
 TEST_CASE("perf's formats have the shape of its own") {
   const auto shape = [](const std::string& text) {
     const std::string line =

@@ -159,8 +159,11 @@ std::string render_nofib(const Run& run) {
                                      ", {gen_0_cpu_seconds:.3f} GC(0) ({gen_0_wall_seconds:.3f} elapsed), "
                                      "{gen_1_cpu_seconds:.3f} GC(1) ({gen_1_wall_seconds:.3f} elapsed), "
                                      "{work_balance:%.2f} balance :ghc>>\n");
-  return fmt::format("==nofib== {0}: time to run {0} follows...\n{1}",
-                     nofib_name(program_name(run.processes.front().command)), fill_ghc_layout(run, layout));
+  // As nofib's driver reports a crash.
+  const std::optional<int>& signal = run.last_main_image().end.signal;
+  return fmt::format("==nofib== {0}: time to run {0} follows...\n{1}{2}",
+                     nofib_name(program_name(run.processes.front().command)), fill_ghc_layout(run, layout),
+                     signal ? fmt::format("expected exit status 0 not seen ; got {}\n", 128 + *signal) : "");
 }
 
 }  // namespace libstat

@@ -30,6 +30,17 @@ Figures take_thread_part(const Thread& thread, Figures& rest) {
   return part;
 }
 
+bool is_beyond_cpus(const PerfCounts& interval, const Run& run) {
+  const Observed& cpus = run.figures[Figure::cpu_count];
+  return cpus && interval.cpu_seconds() > *cpus * interval.elapsed_seconds;
+}
+
+void absorb(PerfCounts& interval, const PerfCounts& earlier) {
+  interval.elapsed_seconds += earlier.elapsed_seconds;
+  for (size_t i = 0; i < kPerfEventCount; i++)
+    (kPerfEvents[i].is_peak ? raise_to : add_to)(interval.values[i], earlier.values[i]);
+}
+
 }  // namespace
 
 PerfCounts perf_totals(const Run& run) {
@@ -58,6 +69,11 @@ std::vector<PerfCounts> perf_intervals(const Run& run, double interval_seconds) 
     open.elapsed_seconds = seconds - std::exchange(start_seconds, seconds);
     for (size_t i = 0; i < kPerfEventCount; i++) {
       if (!kPerfEvents[i].is_peak) reported[i] += open.values[i].value_or(0);
+    }
+    // A process's counts arrive with its next sample, which may be several of a tree's intervals late.
+    while (!intervals.empty() && run.processes.size() > 1 && is_beyond_cpus(open, run)) {
+      absorb(open, intervals.back());
+      intervals.pop_back();
     }
     intervals.push_back(std::exchange(open, {}));
   };
