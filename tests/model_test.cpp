@@ -1,4 +1,6 @@
 // What the figures mean: phases, trees, running programs and verdicts.
+#include <sched.h>
+
 #include <csignal>
 
 #include "reporter/model/findings.h"
@@ -131,6 +133,35 @@ TEST_CASE("a brief child adds to the RSS that its parent held at the time") {
   CHECK(number(record_course("brief_child"), "run.memory.max_rss_bytes") >= (200 << 20) + 40e6);
 }
 
+TEST_CASE("memory that is touched after a wait is not resident during it") {
+  const std::string call = GENERATE("read", "poll");
+  CHECK(number(record({program("turns"), call}), "run.memory.max_rss_bytes") == Approx(35e6).epsilon(0.2));
+}
+
+TEST_CASE("a child ends at the signal that killed it, however late it is waited for") {
+  const std::string death = GENERATE("abort", "kill");
+  const Json run = record({program("turns"), death})["run"];
+  CHECK(number(run, "heap.max_live_bytes") == 30e6);
+  CHECK(number(run, "memory.max_rss_bytes") < 45e6);
+  CHECK(number(run, "tasks.peak_count") == 2);
+}
+
+TEST_CASE("a tree's stated error allows for a crash long before its wait") {
+  const Json heap = at(record({program("turns"), "crash"}), "run.heap");
+  CHECK(number(heap, "max_live_bytes") - number(heap, "max_live_error_bytes") <= 30e6);
+}
+
+TEST_CASE("RSS that only a wait reported is not split by an older sample's parts") {
+  const Json memory = Recording({program("turns"), "crash"}).json({"memory"});
+  CHECK(number(memory, "max_rss_bytes") > 30e6);
+  for (const Json& point : memory["timeline"])
+    CHECK((point["other_bytes"].is_null() || number(point, "other_bytes") < 10e6));
+}
+
+TEST_CASE("a launcher's CPUs give way to its program's") {
+  CHECK(at(record({"taskset", "-c", std::to_string(sched_getcpu()), "true"}), "run.tasks.cpu_count") == 1);
+}
+
 TEST_CASE("inherited blocks pass to the fork that outlives their owner") {
   const Recording recording({program("courses"), "daemon_heir"});
   wait_until("the daemon ends", [&] { return recording.json()["processes"][2]["end"]["kind"] == "exited"; });
@@ -203,6 +234,9 @@ TEST_CASE("a wait that has not ended counts up to now, even after the main threa
   });
   CHECK(at(report, "processes.0.end.kind") == "running");
   CHECK(at(statreport_json({"locks", "--json", scratch / "trace"}), "locks.0.name") == "busy_lock");
+  CHECK(number(statreport_json({"memory", "--json", scratch / "trace"})["timeline"].back(), "at_seconds") >
+        0.2);
+  CHECK(contains(statreport({scratch / "trace"}).out, "in waits that did not get the lock"));
 }
 
 TEST_CASE("a wait in a signal handler is no part of the wait that it interrupted") {
@@ -252,6 +286,7 @@ TEST_CASE("one thread is short of a CPU only if that lasts") {
 
 TEST_CASE("advice says why RSS is far above the heap") {
   CHECK(at(record_course("retaining"), "run.advice.code") == "memory_retained");
+  CHECK(contains(at(record_course("padded"), "run.advice.message").get<std::string>(), "padding"));
   CHECK(at(record_course("map_arena"), "run.advice.code") == "memory_mapped");
   CHECK(at(record_course("tidy"), "run.advice").is_null());
 }

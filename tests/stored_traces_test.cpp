@@ -4,7 +4,7 @@
 namespace libstat::test {
 
 TEST_CASE("a stored trace gives the figures that were stored with it") {
-  const std::string name = GENERATE("v1-sites", "v1-locks", "v1-tree", "v1-run");
+  const std::string name = GENERATE("v1-sites", "v1-locks", "v1-tree", "v1-run", "v1-signals");
   const std::string stem = source_path("tests/traces/" + name);
   const Json actual = statreport_json({"--json", stem + ".bin"}).flatten();
   const Json expected = Json::parse(read_file(stem + ".json")).flatten();

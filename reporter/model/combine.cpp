@@ -25,6 +25,15 @@ void sort_changes(std::vector<Change>& changes) {
   });
 }
 
+// A launcher such as taskset sets the CPUs for the program that replaces it.
+void combine_cpus(Run& run) {
+  Observed cpus;
+  for (const Process& process : run.processes) {
+    if (process.end.kind != EndKind::replaced) raise_to(cpus, process.figures[cpu_count]);
+  }
+  if (cpus) run.figures[cpu_count] = cpus;
+}
+
 void combine_tasks(Run& run) {
   Figures& figures = run.figures;
   std::vector<Change> changes;
@@ -116,6 +125,7 @@ void combine_figures(Run& run) {
   }
   run.figures[total_wall_seconds] = end_seconds - start_seconds;
   share_wall_time(run);
+  combine_cpus(run);
   combine_tasks(run);
   merge_timelines(run, start_seconds, end_seconds);
   settle_timeline(run, start_seconds);

@@ -138,11 +138,13 @@ std::optional<Finding> find_advice(const Figures& figures, std::span<const Proce
                    fmt::format("{} of peak RSS is in the program's own mappings, outside the heap. Try: {}",
                                percent_text(share, 0), mapping_step(holder))};
   }
-  return Finding{
-      "memory_retained",
-      fmt::format(
-          "{} of peak RSS is freed memory that {} kept. Try: statreport bench --allocators glibc,mimalloc",
-          percent_text(share, 0), holder.allocator.value_or("the allocator"))};
+  const std::string allocator = holder.allocator.value_or("the allocator");
+  const std::string cause = 2 * figures[freed_bytes].value_or(0) < figures[part]
+                                ? "padding and bookkeeping of " + allocator
+                                : fmt::format("freed memory that {} kept", allocator);
+  return Finding{"memory_retained",
+                 fmt::format("{} of peak RSS is {}. Try: statreport bench --allocators glibc,mimalloc",
+                             percent_text(share, 0), cause)};
 }
 
 }  // namespace

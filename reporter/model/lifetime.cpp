@@ -35,6 +35,17 @@ End end_of_wait(int status) {
   return {EndKind::exited, WEXITSTATUS(status), std::nullopt};
 }
 
+// When the signal that a process died of was last sent to it, unless it lived on after that.
+std::optional<uint64_t> fatal_signal_ns(const Descent& entry, const Lifetime& lifetime) {
+  constexpr uint64_t kLongestDeliveryNs = 10'000'000;
+  const auto fatal =
+      std::find_if(entry.signals.rbegin(), entry.signals.rend(),
+                   [&](const format::ChildRecord* sent) { return sent->wait_status == lifetime.end.signal; });
+  if (fatal == entry.signals.rend() || (*fatal)->start_ns + kLongestDeliveryNs < lifetime.end_ns)
+    return std::nullopt;
+  return (*fatal)->start_ns;
+}
+
 bool has_counts(const format::ChildRecord* wait) {
   return wait != nullptr && KernelCounts::of(*wait).cpu_ns;
 }
@@ -182,9 +193,13 @@ class LifetimeFinder {
       lifetime.at_end.raise(own);
     }
     // A parent may wait long after the exit, but `run` does so at once.
-    if (saw_own_end && !launched) {
-      unseen_ns = std::min(unseen_ns, nearest_count(excess(lifetime.at_end.cpu_ns, seen_cpu_ns).value_or(0)));
+    const uint64_t unseen_cpu_ns = nearest_count(excess(lifetime.at_end.cpu_ns, seen_cpu_ns).value_or(0));
+    const std::optional<uint64_t> killed_ns = fatal_signal_ns(entry, lifetime);
+    if (!launched && (saw_own_end || killed_ns)) {
+      const uint64_t until_killed_ns = std::max(killed_ns.value_or(0), lifetime.end_ns) - lifetime.end_ns;
+      unseen_ns = std::min(unseen_ns, until_killed_ns + unseen_cpu_ns);
     }
+    lifetime.may_have_ended_earlier = !launched && !saw_own_end && !killed_ns;
     lifetime.end_ns += unseen_ns;
 
     const Observed rss_bytes = if_known(wait.max_rss_bytes);

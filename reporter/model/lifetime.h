@@ -24,6 +24,7 @@ struct Lifetime {
   uint64_t start_ns = 0;
   uint64_t end_ns = 0;  // or when it was last seen
   End end;
+  bool may_have_ended_earlier = false;  // end_ns is only when it was waited for
   KernelCounts at_start, at_end;
   format::ThreadUsage first_thread_at_start{};
   Observed max_rss_bytes;

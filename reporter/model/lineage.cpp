@@ -142,6 +142,11 @@ class Linker {
 
   void witness(const RecordedChild& child, size_t owner) {
     if (child.record.event == ChildEvent::reaped) return reap(child.record, owner);
+    if (child.record.event == ChildEvent::signalled) {
+      if (const auto target = holder_of(entries_[owner].identity.pid_namespace, child.record.pid))
+        entries_[*target].signals.push_back(&child.record);
+      return;
+    }
     if (child.record.event == ChildEvent::replaced ? entries_[owner].successor.has_value()
                                                    : has_flag(format::kFirstPidOnly)) {
       return;

@@ -16,8 +16,9 @@ struct Descent {
   const std::vector<std::string>* command = nullptr;
   ProcessIdentity identity;  // pid 0 for a shell that was not recorded
   std::optional<size_t> parent, predecessor, successor;
-  size_t first = 0;                           // the first image of its pid
-  const format::ChildRecord* wait = nullptr;  // how its pid ended; in the last image only
+  size_t first = 0;                                 // the first image of its pid
+  const format::ChildRecord* wait = nullptr;        // how its pid ended; in the last image only
+  std::vector<const format::ChildRecord*> signals;  // sent to it, in order of time
 
   [[nodiscard]] bool is_fork() const { return image != nullptr && image->process.forked_from_id != 0; }
   [[nodiscard]] bool began_with(format::ChildEvent event) const {

@@ -45,6 +45,7 @@ void describe_process(const Descent& entry, const Lifetime& lifetime, uint64_t r
   process.start_seconds = evidence.seconds_at(lifetime.start_ns);
   process.last_seen_seconds = evidence.seconds_at(lifetime.end_ns);
   process.end = lifetime.end;
+  process.may_have_ended_earlier = lifetime.may_have_ended_earlier;
   describe_from_outside(lifetime, process);
   if (process.observed) {
     if (entry.image->process.allocator[0] != '\0')

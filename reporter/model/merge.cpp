@@ -13,6 +13,8 @@ namespace libstat {
 namespace {
 
 constexpr size_t kMostMergedPoints = 1000;
+constexpr Number kMostUnexplainedRatio = 1.1;
+constexpr Number kMostUnexplainedBytes = 4 << 20;
 
 // What one process adds to the sums, or the sums themselves.
 struct HeapLevel {
@@ -180,8 +182,9 @@ class Sweep {
     const Number least = *excess(cursor.shared.least, freed_bytes_by(process, next));
     const Number likely = std::min(cursor.shared.likely, cursor.unfreed);
     const Number most = std::min(cursor.shared.most, cursor.unfreed);
+    const bool may_be_gone = process.may_have_ended_earlier && &next == &process.timeline.back();
     move_level(cursor,
-               {*excess(own.low - error, most), *excess(own.live, likely),
+               {may_be_gone ? 0 : *excess(own.low - error, most), *excess(own.live, likely),
                 std::min(*excess(own.high + error, least), *excess(ever_live, cursor.shared.least)),
                 *excess(Number(nearest_count(own.slop)), likely > 0 ? process.inherited_slop_bytes : 0)});
   }
@@ -222,9 +225,12 @@ class Sweep {
 
   void observe_memory() {
     parts_.seconds = now_;
-    if (parts_.rss_bytes >= highest_parts_.rss_bytes) highest_parts_ = parts_;
+    // RSS that was seen only from outside has no parts, and older ones do not describe it.
+    const bool parts_hold = rss_ <= kMostUnexplainedRatio * parts_.rss_bytes + kMostUnexplainedBytes;
+    if (parts_.rss_bytes + (parts_hold ? 1 : 0) > highest_parts_.rss_bytes) highest_parts_ = parts_;
     if (rss_ <= (pending_.memory ? pending_.memory->rss_bytes : 0)) return;
-    pending_.memory = parts_;
+    pending_.memory = parts_hold ? parts_ : MemoryPoint();
+    pending_.memory->seconds = now_;
     pending_.memory->rss_bytes = nearest_count(rss_);
     raise_to(run_.figures[Figure::max_rss_bytes], rss_);
   }

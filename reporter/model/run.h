@@ -102,6 +102,7 @@ struct Process : Account {
   uint64_t inherited_slop_bytes = 0;
   double start_seconds = 0;
   double last_seen_seconds = 0;
+  bool may_have_ended_earlier = false;  // at any time after its last sample
   End end;
   std::vector<Thread> threads;
   Stacks stacks;

@@ -110,7 +110,9 @@ RunSites gather_sites(const Run& run) {
   gathered.sites.reserve(run.processes.front().stacks.sites.size());
   for (size_t i = 0; i < at_peak.size(); i++) {
     const Process& process = run.processes[i];
-    add_to(end_bytes, process.figures[Figure::end_live_bytes]);
+    // What a fork inherited is at its parent's sites.
+    const Observed& live_bytes = process.figures[Figure::end_live_bytes];
+    add_to(end_bytes, i == 0 ? live_bytes : at_most(live_bytes, process.figures[Figure::allocated_bytes]));
     if (process.stacks.mode == format::StackMode::off) continue;
     for (HeapSite site : process.stacks.sites) {
       if (!at_peak[i]) site.live_at_peak_bytes = {};

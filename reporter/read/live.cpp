@@ -113,12 +113,11 @@ std::optional<LiveProcess> look_at_process(const ProcessIdentity& identity) {
   if (!fields.is_alive() || !is_same_process(identity, fields.start_ticks())) return std::nullopt;
 
   clockid_t cpu_clock{};
-  const std::string status = proc_text(directory + "/status");
   LiveProcess process{clock_getcpuclockid(identity.pid, &cpu_clock) == 0 ? clock_now_ns(cpu_clock) : kUnknown,
                       fields.system_ns(),
                       fields.page_faults(),
-                      labelled_number(status, "VmRSS", 1024),
-                      labelled_number(status, "VmHWM", 1024),
+                      kUnknown,
+                      kUnknown,
                       {}};
   std::error_code gone;
   for (std::filesystem::directory_iterator task(directory + "/task", gone), end; task != end;
@@ -126,6 +125,11 @@ std::optional<LiveProcess> look_at_process(const ProcessIdentity& identity) {
     if (auto thread = look_at_thread(task->path())) {
       process.threads.emplace(std::stoi(task->path().filename()), std::move(*thread));
     }
+    // A main thread that has left has no memory, so any thread is asked.
+    if (process.rss_bytes != kUnknown) continue;
+    const std::string status = proc_text(task->path() / "status");
+    process.rss_bytes = labelled_number(status, "VmRSS", 1024);
+    process.max_rss_bytes = labelled_number(status, "VmHWM", 1024);
   }
   return process;
 }

@@ -146,7 +146,7 @@ bool is_sound(const format::SampleRecord& record) {
 }
 
 bool is_sound(const format::ChildRecord& record) {
-  return record.event <= format::ChildEvent::reaped && record.pid >= 0 &&
+  return record.event <= format::ChildEvent::signalled && record.pid >= 0 &&
          are_counts(record.start_ns, record.end_ns) &&
          are_counts_or_unknown(record.user_ns, record.system_ns, record.max_rss_bytes, record.page_faults,
                                record.context_switches);

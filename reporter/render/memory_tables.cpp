@@ -100,8 +100,8 @@ std::string breakdown_text(const Figures& figures, const Terminal& terminal) {
   add_part("other", breakdown_other_bytes);
   text += table.render(terminal);
   if (figures[untouched_bytes] > 0)
-    text +=
-        fmt::format("\nAllocated but not resident (untouched): {}\n", bytes_text(figures[untouched_bytes]));
+    text += fmt::format("\nAllocated but not resident at that sample (untouched): {}\n",
+                        bytes_text(figures[untouched_bytes]));
   return text;
 }
 

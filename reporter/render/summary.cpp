@@ -146,9 +146,13 @@ std::string sync_lines(const Figures& figures, const Terminal& terminal) {
   std::vector<std::string> locks;
   if (figures[lock_count] > 0 || figures[lock_wait_seconds] > 0) {
     locks.push_back(counted(*figures[lock_count], "lock"));
+    const std::string waited = seconds_text(figures[lock_wait_seconds], 2);
     if (figures[lock_wait_seconds] > 0) {
-      locks[0] += fmt::format(" ({} contended, {} waiting)", percent_text(figures[lock_contended_share]),
-                              seconds_text(figures[lock_wait_seconds], 2));
+      // Only an acquisition counts as contended, and a deadlock or a timeout has none.
+      locks[0] += figures[lock_contended_count] > 0
+                      ? fmt::format(" ({} contended, {} waiting)",
+                                    percent_text(figures[lock_contended_share]), waited)
+                      : fmt::format(" ({} in waits that did not get the lock)", waited);
     }
   }
   if (figures[spin_count] > 0) locks.push_back(counted(*figures[spin_count], "spin"));

@@ -17,16 +17,35 @@ namespace {
   if (local.thread->record != nullptr) abandon_wait(*local.thread);
 }
 
+// Anyone else's function of that name may take and return anything, so it gets a tail call.
+[[gnu::always_inline]] inline long sleep_in(Symbol symbol, auto... arguments) {
+  const auto real = reinterpret_cast<long(*) LIBSTAT_ANY_PARAMETERS>(next_address(symbol));
+  if (!is_next_libc(symbol)) return real(arguments...);
+  const long result = real(arguments...);
+  timeline::after_idling();
+  return result;
+}
+
 }  // namespace
 
-#define LIBSTAT_HOOK_AFTER(name, prepare)            \
+#define LIBSTAT_IDLING_HOOK(name)                    \
   LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
-    prepare();                                       \
+    timeline::before_idling();                       \
+    return sleep_in(Symbol::name, a, b, c, d, e, f); \
+  }
+LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
+
+#define LIBSTAT_INPUT_HOOK(name)                     \
+  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
+    return sleep_in(Symbol::name, a, b, c, d, e, f); \
+  }
+LIBSTAT_INPUT_CALLS(LIBSTAT_INPUT_HOOK)
+
+#define LIBSTAT_JUMP_HOOK(name)                      \
+  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
+    before_jumping();                                \
     return LIBSTAT_NEXT(name)(a, b, c, d, e, f);     \
   }
-#define LIBSTAT_IDLING_HOOK(name) LIBSTAT_HOOK_AFTER(name, timeline::before_idling)
-#define LIBSTAT_JUMP_HOOK(name) LIBSTAT_HOOK_AFTER(name, before_jumping)
-LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
 LIBSTAT_JUMP_CALLS(LIBSTAT_JUMP_HOOK)
 
 }  // namespace libstat

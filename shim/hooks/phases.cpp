@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "shim/hooks/next.h"
+#include "shim/process/children.h"
 #include "shim/process/image.h"
 #include "shim/timeline/timeline.h"
 
@@ -21,10 +22,12 @@ int run_main(int count, char** arguments, char** variables) {
 // Nobody may be watching, and then this is the last that is known of its clocks and RSS.
 void before_signalling_self(int signal) {
   Thread* thread = current_thread();
-  if (thread == nullptr || (signal != SIGABRT && signal != SIGKILL && signal != SIGTERM && signal != SIGSEGV))
-    return;
-  Work work(*thread);
-  timeline::sample_last(work);
+  if (thread == nullptr) return;
+  if (signal == SIGABRT || signal == SIGKILL || signal == SIGTERM || signal == SIGSEGV) {
+    Work work(*thread);
+    timeline::sample_last(work);
+  }
+  children::note_signal(trace::process->pid, signal);
 }
 
 }  // namespace
@@ -76,7 +79,10 @@ LIBSTAT_HOOK(int, raise, (int signal)) {
 }
 
 LIBSTAT_HOOK(int, kill, (pid_t pid, int signal)) {
-  if (current_thread() != nullptr && pid == trace::process->pid) before_signalling_self(signal);
+  if (current_thread() != nullptr && pid == trace::process->pid)
+    before_signalling_self(signal);
+  else
+    children::note_signal(pid, signal);
   return LIBSTAT_NEXT(kill)(pid, signal);
 }
 

@@ -19,6 +19,10 @@ constexpr size_t kCommandBytes = 240;
 // A search along PATH tries exec again and again, and one record serves all the tries.
 ChildRecord* withdrawn;
 uint64_t exec_sampled_ns;
+// Likewise for a signal that is sent again and again.
+ChildRecord* last_signal;
+uint32_t signal_count;
+constexpr uint32_t kMostSignals = 65536;
 
 ChildRecord* fill(ChildRecord* record, ChildEvent event, int32_t pid, uint64_t start_ns,
                   const char* const* arguments) {
@@ -107,6 +111,23 @@ ChildRecord* note_exec(const char* const* arguments) {
                         replaces ? trace::process->pid : pid, now_ns(), arguments));
 }
 
+void note_signal(int32_t pid, int signal) {
+  Thread* thread = current_thread();
+  const bool may_kill = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
+                        signal == SIGQUIT || signal == SIGABRT || signal == SIGSEGV;
+  if (thread == nullptr || pid <= 0 || !may_kill) return;
+  const Work work(*thread);
+  ChildRecord* record = load(last_signal);
+  if (record != nullptr && record->pid == pid && record->wait_status == signal)
+    return store(record->start_ns, work.start_ns);
+  if (load(signal_count) >= kMostSignals) return;
+  fetch_add(signal_count, 1);
+  record = fill(trace::add<ChildRecord>(), ChildEvent::signalled, pid, work.start_ns, nullptr);
+  if (record == nullptr) return;
+  record->wait_status = signal;
+  store(last_signal, published(record));
+}
+
 void withdraw(ChildRecord* record) {
   if (record == nullptr) return;
   store(record->header.kind, format::RecordKind::unfinished);
@@ -116,6 +137,8 @@ void withdraw(ChildRecord* record) {
 void reset_after_fork() {
   withdrawn = nullptr;
   exec_sampled_ns = 0;
+  last_signal = nullptr;
+  signal_count = 0;
 }
 
 }  // namespace libstat::children

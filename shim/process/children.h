@@ -18,6 +18,8 @@ format::ChildRecord* note_start(format::ChildEvent event, int32_t pid, uint64_t 
                                 const char* const* arguments);
 void note_end(format::ChildRecord* record, int wait_status);
 void note_reaped(int32_t pid, int wait_status, const rusage* usage);
+// A wait may come long after the death that a signal caused.
+void note_signal(int32_t pid, int signal);
 
 // Around an exec, which returns only if it fails.
 format::ChildRecord* note_exec(const char* const* arguments);

@@ -114,6 +114,7 @@ void Wait::end(bool completed) const {
     keep_order();
     if (has_first_try(kind_)) counters_of(*record_, kind_).contended_count++;
   }
+  if (is_idling(kind_)) timeline::after_idling();
   if (lock_ == nullptr || lock_->address == 0 || local.inside != Inside::program) return;
   // The thread now holds the lock, so this had better be rare: only when the longest wait has doubled.
   const uint64_t shown_ns = load(lock_->frame_wait_ns);

@@ -259,6 +259,13 @@ void before_idling() {
   sample_if_higher(work, 0);
 }
 
+void after_idling() {
+  Thread* thread = current_thread();
+  if (thread == nullptr || local.inside != Inside::program || !may_be_due()) return;
+  Work work(*thread);
+  sample_if_due(work);
+}
+
 void sample_after_child(Work& work) {
   if (work.start_ns < load(state.child_due_ns)) return;
   // These have a limit of their own, and must not starve the samples that catch a top.

@@ -20,6 +20,8 @@ void sample_if_higher(Work& work, size_t releasing_bytes);
 
 // The thread is about to wait, perhaps for long, so what it holds now must show for that time.
 void before_idling();
+// It has woken. A sample stands for the time before it, so one is best taken before RSS grows again.
+void after_idling();
 
 // A tree's RSS is summed from each process's next sample, so that should come before this one changes.
 void sample_after_child(Work& work);

@@ -306,6 +306,10 @@ static void retaining(void) {
   if (touched(16 * MB) == NULL) abort();
 }
 
+static void padded(void) {
+  for (int i = 0; i < 5000; i++) REQUIRE(aligned_alloc(4096, 64));
+}
+
 // Frees nearly everything as it ends, while the last block keeps the heap from shrinking.
 static void tidy(void) {
   fill_small_blocks();
@@ -332,7 +336,8 @@ int main(int argc, char** argv) {
                  COURSE(exec_chain),     COURSE(plateau),       COURSE(daemon_heir),
                  COURSE(overlapping),    COURSE(map_arena),     COURSE(retaining),
                  COURSE(tidy),           COURSE(named),         COURSE(futex_pool),
-                 COURSE(killed_at_once), COURSE(brief_child),   COURSE(nested_wait)};
+                 COURSE(killed_at_once), COURSE(brief_child),   COURSE(nested_wait),
+                 COURSE(padded)};
   arguments = argv;
   for (size_t i = 0; argc > 1 && i < COUNT_OF(courses); i++) {
     if (!is(argv[1], courses[i].name)) continue;
