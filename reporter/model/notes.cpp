@@ -90,8 +90,8 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
     return Note{kHeapNotObserved,
                 name +
                     " has an allocator inside its executable or ahead of the shim, so its heap was not seen; "
-                    "load it as a "
-                    "shared library after libstat.so, or use `statreport memory` to see what it mapped",
+                    "load it as a shared library after libstat.so, or use `statreport memory` to see what it "
+                    "mapped",
                 kHeapKeys};
   }
   if ((record.flags & format::kHeapBypassed) != 0) {
