@@ -35,11 +35,18 @@ size_t ask_unknown_allocator(const void* block) {
   return allocator.usable_size(block);
 }
 
+void excuse_loader_block(const void* block, const void* caller) {
+  const LoadedObject object = LoadedObject::containing(caller);
+  if (object && object.symbol("_r_debug") != nullptr && object != LoadedObject::executable())
+    allocator.ignore_leak(block);
+}
+
 void identify_allocator(const LoadedObject& library, bool defines_whole_family) {
   allocator.library = library;
   allocator.usable_size = reinterpret_cast<size_t (*)(const void*)>(library.function("malloc_usable_size"));
   // A sanitizer aborts if it is asked about a block from before it was ready.
   if (library.symbol("__sanitizer_print_stack_trace") != nullptr) allocator.usable_size = nullptr;
+  allocator.ignore_leak = reinterpret_cast<void (*)(const void*)>(library.function("__lsan_ignore_object"));
   const bool is_glibc = library.symbol("gnu_get_libc_version") != nullptr;
   allocator.name = is_glibc ? "glibc" : known_allocator_name(library);
   // tcmalloc's debugging build checks that new is paired with delete, which the hot path does not keep up.

@@ -21,6 +21,7 @@ struct Allocator {
   LoadedObject library;
   uintptr_t start = 0, end = 0;  // of its code
   size_t (*usable_size)(const void*) = nullptr;
+  void (*ignore_leak)(const void*) = nullptr;  // LeakSanitizer's
   // Under kLearnedSizes, realloc keeps the block as it is, or else moves to the one that malloc would give:
   // see mimalloc's _mi_heap_realloc_zero and jemalloc's arena_ralloc_no_move.
   bool resizes_plainly = false;
@@ -72,6 +73,10 @@ inline uintptr_t cell_of(const void* block) {
 
 // 0 if it has no way to say.
 size_t ask_unknown_allocator(const void* block);
+
+// LeakSanitizer passes over the loader's blocks, which it knows by their caller. With the shim between, it
+// cannot.
+void excuse_loader_block(const void* block, const void* caller);
 
 inline size_t usable_bytes(const void* block, size_t requested_bytes) {
   if (allocator.kind == AllocatorKind::chunks) return chunk::usable_bytes(block);

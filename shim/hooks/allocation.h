@@ -26,7 +26,9 @@ template <class Real>
   }
   CallTimer timer(*thread, bytes < format::kLargeBytes ? CallKind::allocation : CallKind::large);
   void* address = call_allocator([&] { return timer.time(real); });
-  if (address != nullptr) count_allocation(*thread, address, bytes, {plain, timer.wants_clock()});
+  if (address == nullptr) return nullptr;
+  if (allocator.ignore_leak != nullptr) excuse_loader_block(address, __builtin_return_address(0));
+  count_allocation(*thread, address, bytes, {plain, timer.wants_clock()});
   return address;
 }
 

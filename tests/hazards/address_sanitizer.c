@@ -6,7 +6,16 @@
 #define _GNU_SOURCE
 #include "tests/programs/common.h"
 
+static void* idle(void* unused) {
+  pause();
+  return unused;
+}
+
 int main(void) {
+  // Cancelling loads libgcc, and the leak check must know the loader's blocks for what they are.
+  const pthread_t idler = start_thread(idle, NULL);
+  pthread_cancel(idler);
+  join(idler);
   const pthread_t other = start_thread(churn_a_megabyte, NULL);
   churn(1000);
   join(other);
