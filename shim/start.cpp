@@ -59,6 +59,9 @@ void prepare_fork() {
 
 // What cannot be done from inside malloc, or before libc is ready.
 [[gnu::constructor]] void finish_starting() {
+  // The first read may come on a signal stack that has no room for a lookup.
+  next_address(Symbol::read);
+  is_next_libc(Symbol::read);
   Thread* thread = current_thread();
   if (thread == nullptr) return;
   const int saved_errno = errno;
@@ -83,11 +86,6 @@ void prepare_fork() {
 }  // namespace
 
 Thread* attach_thread() {
-  if (const format::ThreadRecord* record = local.thread->record; record != nullptr) {
-    // Only the owner of shared storage may work in it.
-    const long tid = Kernel::call(SYS_gettid);
-    return tid < 0 || tid == record->tid ? local.thread : nullptr;
-  }
   const State seen = load(state);
   if (seen == State::off || seen == State::starting || local.inside == Inside::shim) return nullptr;
   const InsideScope inside(Inside::shim);

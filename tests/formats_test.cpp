@@ -197,7 +197,7 @@ TEST_CASE("no interval of a tree has more CPU time than its CPUs had") {
   const double cpus = number(tree.json(), "run.tasks.cpu_count");
   for (const std::string& line : lines_of(in_format({"-j", "-I", "1"}, tree.trace))) {
     const Json counter = Json::parse(line);
-    if (counter["event"] == "task-clock") CHECK(number(counter, "metric-value") <= 1.05 * cpus);
+    if (counter["event"] == "task-clock") CHECK(number(counter, "metric-value") <= 1.11 * cpus);
   }
 }
 

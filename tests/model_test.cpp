@@ -146,6 +146,10 @@ TEST_CASE("a child ends at the signal that killed it, however late it is waited 
   CHECK(number(run, "tasks.peak_count") == 2);
 }
 
+TEST_CASE("a child that outlives its signal ends when the wait for it does") {
+  CHECK(number(record({program("turns"), "deaf"}), "processes.1.time.total.wall_seconds") >= 0.2);
+}
+
 TEST_CASE("a tree's stated error allows for a crash long before its wait") {
   const Json heap = at(record({program("turns"), "crash"}), "run.heap");
   CHECK(number(heap, "max_live_bytes") - number(heap, "max_live_error_bytes") <= 30e6);

@@ -12,6 +12,9 @@ constexpr Observed KernelCounts::*kKernelCounts[] = {
 // More CPU time than this before the shim starts was an earlier program's, such as a shell that called exec.
 constexpr uint64_t kLongestLoadNs = 100'000'000;
 
+// For a signal to kill, or for a wait to collect a process that has already ended.
+constexpr uint64_t kLongestCallNs = 10'000'000;
+
 // What wait4 counts in a pid's figures besides the pid itself.
 struct Descendants {
   KernelCounts counts;
@@ -37,11 +40,12 @@ End end_of_wait(int status) {
 
 // When the signal that a process died of was last sent to it, unless it lived on after that.
 std::optional<uint64_t> fatal_signal_ns(const Descent& entry, const Lifetime& lifetime) {
-  constexpr uint64_t kLongestDeliveryNs = 10'000'000;
+  // A program that was not recorded may have caught it.
+  if (entry.image == nullptr && lifetime.end.signal != SIGKILL) return std::nullopt;
   const auto fatal =
       std::find_if(entry.signals.rbegin(), entry.signals.rend(),
                    [&](const format::ChildRecord* sent) { return sent->wait_status == lifetime.end.signal; });
-  if (fatal == entry.signals.rend() || (*fatal)->start_ns + kLongestDeliveryNs < lifetime.end_ns)
+  if (fatal == entry.signals.rend() || (*fatal)->start_ns + kLongestCallNs < lifetime.end_ns)
     return std::nullopt;
   return (*fatal)->start_ns;
 }
@@ -195,11 +199,13 @@ class LifetimeFinder {
     // A parent may wait long after the exit, but `run` does so at once.
     const uint64_t unseen_cpu_ns = nearest_count(excess(lifetime.at_end.cpu_ns, seen_cpu_ns).value_or(0));
     const std::optional<uint64_t> killed_ns = fatal_signal_ns(entry, lifetime);
-    if (!launched && (saw_own_end || killed_ns)) {
+    const bool was_awaited = launched || (wait.event == format::ChildEvent::reaped && wait.start_ns != 0 &&
+                                          wait.start_ns + kLongestCallNs < wait.end_ns);
+    if (saw_own_end ? !launched : killed_ns && !was_awaited) {
       const uint64_t until_killed_ns = std::max(killed_ns.value_or(0), lifetime.end_ns) - lifetime.end_ns;
       unseen_ns = std::min(unseen_ns, until_killed_ns + unseen_cpu_ns);
     }
-    lifetime.may_have_ended_earlier = !launched && !saw_own_end && !killed_ns;
+    lifetime.may_have_ended_earlier = !was_awaited && !saw_own_end && !killed_ns;
     lifetime.end_ns += unseen_ns;
 
     const Observed rss_bytes = if_known(wait.max_rss_bytes);

@@ -32,7 +32,8 @@ Figures take_thread_part(const Thread& thread, Figures& rest) {
 
 bool is_beyond_cpus(const PerfCounts& interval, const Run& run) {
   const Observed& cpus = run.figures[Figure::cpu_count];
-  return cpus && interval.cpu_seconds() > *cpus * interval.elapsed_seconds;
+  constexpr Number kClockSkew = 1.1;
+  return cpus && interval.cpu_seconds() > kClockSkew * *cpus * interval.elapsed_seconds;
 }
 
 void absorb(PerfCounts& interval, const PerfCounts& earlier) {
@@ -57,6 +58,9 @@ std::vector<PerfCounts> perf_intervals(const Run& run, double interval_seconds) 
   PerfCounts open;
   std::array<Number, kPerfEventCount> reported{};
   double start_seconds = 0;
+  // A process's counts arrive with its next sample, which may be several of a tree's intervals late. A run
+  // that took more CPUs than it began with gives nothing to tell that by.
+  const bool may_be_late = run.pid_count() > 1 && !is_beyond_cpus(totals, run);
 
   const auto add_reading = [&](size_t i, std::optional<Number> reading) {
     if (!reading || !totals.values[i]) return;
@@ -70,8 +74,7 @@ std::vector<PerfCounts> perf_intervals(const Run& run, double interval_seconds) 
     for (size_t i = 0; i < kPerfEventCount; i++) {
       if (!kPerfEvents[i].is_peak) reported[i] += open.values[i].value_or(0);
     }
-    // A process's counts arrive with its next sample, which may be several of a tree's intervals late.
-    while (!intervals.empty() && run.processes.size() > 1 && is_beyond_cpus(open, run)) {
+    while (!intervals.empty() && may_be_late && is_beyond_cpus(open, run)) {
       absorb(open, intervals.back());
       intervals.pop_back();
     }

@@ -51,7 +51,7 @@ enum class ChildEvent : uint32_t {
   spawned,    // posix_spawn, an exec in a vfork child, a raw clone, or `statreport run` started `pid`
   shell,      // system or popen started `sh -c`; the pid is not known, and is 0
   replaced,   // the owner called exec, which has not failed
-  reaped,     // a wait call returned the end of `pid`
+  reaped,     // a wait call, made at start_ns if that is not 0, returned the end of `pid`
   signalled,  // at start_ns the owner sent `pid`, which may be its own, the signal in wait_status
 };
 

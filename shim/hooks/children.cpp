@@ -82,6 +82,13 @@ struct OpenPipe {
 };
 OpenPipe open_pipes[32];
 
+// Returns the time, or 0 if the call will not block.
+uint64_t before_waiting(int options) {
+  if ((options & WNOHANG) != 0 || current_thread() == nullptr) return 0;
+  timeline::before_idling();
+  return now_ns();
+}
+
 struct CloneRoutine {
   int (*routine)(void*);
   void* argument;
@@ -205,9 +212,9 @@ LIBSTAT_HOOK(pid_t, wait4, (pid_t which, int* status, int options, rusage* usage
   rusage own_usage;
   if (status == nullptr) status = &own_status;
   if (usage == nullptr) usage = &own_usage;
-  if ((options & WNOHANG) == 0) timeline::before_idling();
+  const uint64_t start_ns = before_waiting(options);
   const pid_t pid = LIBSTAT_NEXT(wait4)(which, status, options, usage);
-  if (pid > 0) children::note_reaped(pid, *status, usage);
+  if (pid > 0) children::note_reaped(pid, start_ns, *status, usage);
   return pid;
 }
 
@@ -216,7 +223,7 @@ long watch_child_call(const SystemCall& call) {
   if (call.number == SYS_wait4) {
     const long pid = call();
     if (pid > 0 && b != 0)
-      children::note_reaped(static_cast<pid_t>(pid), *reinterpret_cast<int*>(b),
+      children::note_reaped(static_cast<pid_t>(pid), 0, *reinterpret_cast<int*>(b),
                             reinterpret_cast<rusage*>(d));
     return pid;
   }
@@ -244,13 +251,13 @@ LIBSTAT_LIBC_HOOK(pid_t, wait3, (int* status, int options, rusage* usage)) {
 LIBSTAT_HOOK(int, waitid, (idtype_t type, id_t which, siginfo_t* child, int options)) {
   siginfo_t own_child{};
   if (child == nullptr) child = &own_child;
-  if ((options & WNOHANG) == 0) timeline::before_idling();
+  const uint64_t start_ns = before_waiting(options);
   const int result = LIBSTAT_NEXT(waitid)(type, which, child, options);
   const bool has_ended = result == 0 && child->si_pid != 0 && (options & WNOWAIT) == 0;
   if (has_ended && child->si_code == CLD_EXITED)
-    children::note_reaped(child->si_pid, W_EXITCODE(child->si_status, 0), nullptr);
+    children::note_reaped(child->si_pid, start_ns, W_EXITCODE(child->si_status, 0), nullptr);
   if (has_ended && (child->si_code == CLD_KILLED || child->si_code == CLD_DUMPED))
-    children::note_reaped(child->si_pid, child->si_status, nullptr);
+    children::note_reaped(child->si_pid, start_ns, child->si_status, nullptr);
   return result;
 }
 

@@ -12,7 +12,7 @@ long change_descriptors(Symbol symbol, long a, long b, long c) {
     return real(a, b, c);
   begin_descriptor_change(symbol == Symbol::dup2 || symbol == Symbol::dup3 ? INT_MAX : static_cast<int>(a));
   // Other threads hold back from sampling while this one closes descriptors.
-  if (timeline::may_be_due()) {
+  if (timeline::may_be_due() && !local.is_shared) {
     Work work(*local.thread);
     timeline::sample_if_due(work);
   }

@@ -18,28 +18,26 @@ namespace {
 }
 
 // Anyone else's function of that name may take and return anything, so it gets a tail call.
-[[gnu::always_inline]] inline long sleep_in(Symbol symbol, auto... arguments) {
+[[gnu::always_inline]] inline long sleep_in(Symbol symbol, void (*wake)(), auto... arguments) {
   const auto real = reinterpret_cast<long(*) LIBSTAT_ANY_PARAMETERS>(next_address(symbol));
   if (!is_next_libc(symbol)) return real(arguments...);
   const long result = real(arguments...);
-  timeline::after_idling();
+  wake();
   return result;
 }
 
 }  // namespace
 
-#define LIBSTAT_IDLING_HOOK(name)                    \
-  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
-    timeline::before_idling();                       \
-    return sleep_in(Symbol::name, a, b, c, d, e, f); \
+#define LIBSTAT_IDLING_HOOK(name)                                            \
+  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) {                         \
+    timeline::before_idling();                                               \
+    return sleep_in(Symbol::name, timeline::after_idling, a, b, c, d, e, f); \
   }
 LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
 
-#define LIBSTAT_INPUT_HOOK(name)                     \
-  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
-    return sleep_in(Symbol::name, a, b, c, d, e, f); \
-  }
-LIBSTAT_INPUT_CALLS(LIBSTAT_INPUT_HOOK)
+LIBSTAT_HOOK(long, read, LIBSTAT_ANY_PARAMETERS) {
+  return sleep_in(Symbol::read, timeline::after_reading, a, b, c, d, e, f);
+}
 
 #define LIBSTAT_JUMP_HOOK(name)                      \
   LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \

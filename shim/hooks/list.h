@@ -11,9 +11,6 @@
   X(nanosleep) X(clock_nanosleep) X(usleep) X(sleep) X(pause) X(sigsuspend) X(sigwait) X(poll) X(ppoll) X(select) \
   X(pselect) X(epoll_wait) X(epoll_pwait) X(pthread_join)
 
-// And in these, which are too frequent to prepare for.
-#define LIBSTAT_INPUT_CALLS(X) X(read) X(readv) X(recv) X(recvfrom) X(recvmsg) X(accept) X(accept4)
-
 #define LIBSTAT_JUMP_CALLS(X) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
 
 // These end in libc's own abort, which no hook sees.
@@ -35,10 +32,10 @@
   X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(cnd_wait) X(cnd_timedwait) X(thrd_yield) X(sched_yield) X(syscall)
 
 #define LIBSTAT_HOOKS(X) \
-  LIBSTAT_MALLOC_FAMILY(X) LIBSTAT_IDLING_CALLS(X) LIBSTAT_INPUT_CALLS(X) LIBSTAT_DESCRIPTOR_CALLS(X) LIBSTAT_USER_CALLS(X) \
+  LIBSTAT_MALLOC_FAMILY(X) LIBSTAT_IDLING_CALLS(X) LIBSTAT_DESCRIPTOR_CALLS(X) LIBSTAT_USER_CALLS(X) \
   LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) LIBSTAT_JUMP_CALLS(X) LIBSTAT_FATAL_CALLS(X) \
   X(__libc_malloc) X(__libc_calloc) X(__libc_realloc) X(__libc_free) X(__libc_memalign) \
-  X(sbrk) X(madvise) X(pkey_mprotect) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
+  X(read) X(sbrk) X(madvise) X(pkey_mprotect) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
   X(pthread_create) X(thrd_create) X(pthread_setname_np) \
   X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \
   X(execve) X(execv) X(execvp) X(execvpe) X(execl) X(execlp) X(execle) X(fexecve) X(execveat) \

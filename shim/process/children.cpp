@@ -86,11 +86,12 @@ void note_end(ChildRecord* record, int wait_status) {
   timeline::sample_after_child(work);
 }
 
-void note_reaped(int32_t pid, int wait_status, const rusage* usage) {
+void note_reaped(int32_t pid, uint64_t start_ns, int wait_status, const rusage* usage) {
   Thread* thread = current_thread();
   if (thread == nullptr || pid <= 0 || (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))) return;
   Work work(*thread);
-  published(ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, 0, nullptr), wait_status, usage));
+  published(
+      ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, start_ns, nullptr), wait_status, usage));
   timeline::sample_after_child(work);
 }
 

@@ -17,7 +17,7 @@ size_t copy_command(const char* const* arguments, std::span<char> out);
 format::ChildRecord* note_start(format::ChildEvent event, int32_t pid, uint64_t start_ns,
                                 const char* const* arguments);
 void note_end(format::ChildRecord* record, int wait_status);
-void note_reaped(int32_t pid, int wait_status, const rusage* usage);
+void note_reaped(int32_t pid, uint64_t start_ns, int wait_status, const rusage* usage);
 // A wait may come long after the death that a signal caused.
 void note_signal(int32_t pid, int signal);
 

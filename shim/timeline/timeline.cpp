@@ -11,6 +11,7 @@
 #include "shim/platform/signals.h"
 #include "shim/timeline/ledger.h"
 #include "shim/timeline/usage.h"
+#include "shim/trace/file.h"
 
 namespace libstat::timeline {
 namespace {
@@ -33,7 +34,7 @@ struct State {
   uint64_t sampled_live_bytes = 0;  // the highest
   int64_t turned_peak_bytes = 0;
   // At the last sample.
-  uint64_t page_faults = 0, kernel_peak_bytes = 0, live_bytes = 0;
+  uint64_t page_faults = 0, kernel_peak_bytes = 0, live_bytes = 0, untouched_bytes = 0;
   size_t used_count = 0, record_count = 0;
 };
 constinit State state;
@@ -159,6 +160,7 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
     store(trace::process->max_rss_bytes, kernel.peak_bytes);
   }
   state.live_bytes = sample.live_bytes;
+  state.untouched_bytes = sample.residency.untouched_bytes == kUnknown ? 0 : sample.residency.untouched_bytes;
   state.page_faults = kernel.page_faults;
   state.kernel_peak_bytes = std::max(state.kernel_peak_bytes, kernel.peak_bytes);
   state.sampled_live_bytes = std::max(state.sampled_live_bytes, sample.live_bytes);
@@ -245,8 +247,8 @@ void sample_if_higher(Work& work, size_t releasing_bytes) {
 }
 
 void before_idling() {
-  Thread* thread = current_thread();
-  if (thread == nullptr || local.inside != Inside::program) return;
+  Thread* thread = sampling_thread();
+  if (thread == nullptr) return;
   const bool has_moved =
       thread->record->heap.balance.value() != thread->published_bytes || has_unpublished_high(*thread);
   const bool has_shifted = is_far_from_last_sample();
@@ -260,10 +262,18 @@ void before_idling() {
 }
 
 void after_idling() {
-  Thread* thread = current_thread();
-  if (thread == nullptr || local.inside != Inside::program || !may_be_due()) return;
+  Thread* thread = sampling_thread();
+  if (thread == nullptr || !may_be_due()) return;
   Work work(*thread);
   sample_if_due(work);
+}
+
+void after_reading() {
+  constexpr uint64_t kNotableBytes = 8 << 20, kStackBytes = 16 << 10;
+  if (load(state.untouched_bytes) < kNotableBytes || local.thread->record == nullptr) return;
+  const uintptr_t stack = address_of(__builtin_frame_address(0));
+  const bool has_room = stack > local.stack_low + kStackBytes && stack < local.stack_high;
+  if (has_room && load(trace::header->process_count) > 1) after_idling();
 }
 
 void sample_after_child(Work& work) {

@@ -124,12 +124,18 @@ inline void update_gates() {
   gates = open ? open_gates : Gates{};
 }
 
-// Starts the shim, a fork's image or the thread, whichever is due. Null if the caller is not recorded.
+// Starts the shim, a fork's image or the thread, whichever is due. Null if nothing is being recorded.
 // Every layer needs it, and it needs every layer: shim/start.cpp defines it.
 Thread* attach_thread();
 
 inline Thread* current_thread() {
-  return local.thread->record != nullptr && !local.is_shared ? local.thread : attach_thread();
+  return local.thread->record != nullptr ? local.thread : attach_thread();
+}
+
+// For a sample that could as well be left out. Two tasks with one storage must not both work in it.
+inline Thread* sampling_thread() {
+  Thread* thread = current_thread();
+  return local.inside == Inside::program && !local.is_shared ? thread : nullptr;
 }
 
 // While one lives, hooks that are reached again know that the call is not the program's.

@@ -1,7 +1,9 @@
 // Usage: turns abort|kill|crash    three children hold 30 MB in turn, die, and are waited for only at the end
 //        turns read|poll           the parent touches its 30 MB only once a child's have gone
+//        turns deaf                a child holds off its SIGTERM for a while, where no hook sees it
 #include <poll.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 #include "tests/programs/common.h"
 
@@ -49,10 +51,27 @@ static void fill_after_child(const char* way) {
   memset(block, 1, kBytes);
 }
 
+static void kill_deaf_child(void) {
+  sigset_t term;
+  sigemptyset(&term);
+  sigaddset(&term, SIGTERM);
+  sigprocmask(SIG_BLOCK, &term, NULL);
+  const pid_t child = fork();
+  if (child == 0) {
+    syscall(SYS_nanosleep, &(struct timespec){0, 1000L * kPauseMicroseconds}, NULL);
+    sigprocmask(SIG_UNBLOCK, &term, NULL);
+    pause();
+  }
+  usleep(kPauseMicroseconds / 10);
+  kill(child, SIGTERM);
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 2);
   if (is(argv[1], "read") || is(argv[1], "poll")) {
     fill_after_child(argv[1]);
+  } else if (is(argv[1], "deaf")) {
+    kill_deaf_child();
   } else {
     for (int i = 0; i < 3; i++) die_in_turn(argv[1]);
   }
