@@ -61,7 +61,6 @@ void prepare_fork() {
 [[gnu::constructor]] void finish_starting() {
   // The first read may come on a signal stack that has no room for a lookup.
   next_address(Symbol::read);
-  is_next_libc(Symbol::read);
   Thread* thread = current_thread();
   if (thread == nullptr) return;
   const int saved_errno = errno;

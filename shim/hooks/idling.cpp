@@ -26,6 +26,10 @@ namespace {
   return result;
 }
 
+[[gnu::noinline]] long read_and_wake LIBSTAT_ANY_PARAMETERS {
+  return sleep_in(Symbol::read, timeline::after_reading, a, b, c, d, e, f);
+}
+
 }  // namespace
 
 #define LIBSTAT_IDLING_HOOK(name)                                            \
@@ -35,8 +39,11 @@ namespace {
   }
 LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
 
+// Left alone where it can be, since it is called from small stacks and tight sandboxes.
 LIBSTAT_HOOK(long, read, LIBSTAT_ANY_PARAMETERS) {
-  return sleep_in(Symbol::read, timeline::after_reading, a, b, c, d, e, f);
+  const auto real = LIBSTAT_KNOWN_NEXT(read);
+  return real != nullptr && !load(timeline::has_buffer_to_fill) ? real(a, b, c, d, e, f)
+                                                                : read_and_wake(a, b, c, d, e, f);
 }
 
 #define LIBSTAT_JUMP_HOOK(name)                      \

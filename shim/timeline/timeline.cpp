@@ -23,6 +23,7 @@ constexpr size_t kMaxSamples = 512;
 constexpr uint64_t kFirstIntervalNs = 10 * kMillisecond;
 // Less growth than this is not worth a sample of its own.
 constexpr uint64_t kLeastGrowthBytes = 1 << 20;
+constexpr uint64_t kNotableBufferBytes = 8 << 20;
 
 // Up to this RSS, the regular samples and the last one are enough.
 constexpr uint64_t kBareProcessBytes = 3 << 20;
@@ -34,7 +35,7 @@ struct State {
   uint64_t sampled_live_bytes = 0;  // the highest
   int64_t turned_peak_bytes = 0;
   // At the last sample.
-  uint64_t page_faults = 0, kernel_peak_bytes = 0, live_bytes = 0, untouched_bytes = 0;
+  uint64_t page_faults = 0, kernel_peak_bytes = 0, live_bytes = 0;
   size_t used_count = 0, record_count = 0;
 };
 constinit State state;
@@ -160,7 +161,8 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
     store(trace::process->max_rss_bytes, kernel.peak_bytes);
   }
   state.live_bytes = sample.live_bytes;
-  state.untouched_bytes = sample.residency.untouched_bytes == kUnknown ? 0 : sample.residency.untouched_bytes;
+  const uint64_t untouched_bytes = sample.residency.untouched_bytes;
+  store(has_buffer_to_fill, untouched_bytes != kUnknown && untouched_bytes >= kNotableBufferBytes);
   state.page_faults = kernel.page_faults;
   state.kernel_peak_bytes = std::max(state.kernel_peak_bytes, kernel.peak_bytes);
   state.sampled_live_bytes = std::max(state.sampled_live_bytes, sample.live_bytes);
@@ -269,8 +271,8 @@ void after_idling() {
 }
 
 void after_reading() {
-  constexpr uint64_t kNotableBytes = 8 << 20, kStackBytes = 16 << 10;
-  if (load(state.untouched_bytes) < kNotableBytes || local.thread->record == nullptr) return;
+  constexpr uint64_t kStackBytes = 16 << 10;
+  if (local.thread->record == nullptr) return;
   const uintptr_t stack = address_of(__builtin_frame_address(0));
   const bool has_room = stack > local.stack_low + kStackBytes && stack < local.stack_high;
   if (has_room && load(trace::header->process_count) > 1) after_idling();

@@ -22,9 +22,10 @@ void sample_if_higher(Work& work, size_t releasing_bytes);
 void before_idling();
 // It has woken. A sample stands for the time before it, so one is best taken before RSS grows again.
 void after_idling();
-// The same, but only where a tree's process has a large buffer still to fill. Otherwise read is left alone:
-// it is called from small stacks and tight sandboxes.
+// The same for a process of a tree, on a stack with room.
 void after_reading();
+// As of the last sample.
+inline bool has_buffer_to_fill;
 
 // A tree's RSS is summed from each process's next sample, so that should come before this one changes.
 void sample_after_child(Work& work);
