@@ -25,7 +25,7 @@ void after_idling();
 // The same for a process of a tree, on a stack with room.
 void after_reading();
 // As of the last sample.
-inline bool has_buffer_to_fill;
+inline constinit bool has_buffer_to_fill = false;
 
 // A tree's RSS is summed from each process's next sample, so that should come before this one changes.
 void sample_after_child(Work& work);
