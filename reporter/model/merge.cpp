@@ -227,7 +227,8 @@ class Sweep {
     parts_.seconds = now_;
     // RSS that was seen only from outside has no parts, and older ones do not describe it.
     const bool parts_hold = rss_ <= kMostUnexplainedRatio * parts_.rss_bytes + kMostUnexplainedBytes;
-    if (parts_.rss_bytes + (parts_hold ? 1 : 0) > highest_parts_.rss_bytes) highest_parts_ = parts_;
+    const bool ties = parts_hold && parts_.rss_bytes == highest_parts_.rss_bytes;
+    if (ties || parts_.rss_bytes > highest_parts_.rss_bytes) highest_parts_ = parts_;
     if (rss_ <= (pending_.memory ? pending_.memory->rss_bytes : 0)) return;
     pending_.memory = parts_hold ? parts_ : MemoryPoint();
     pending_.memory->seconds = now_;

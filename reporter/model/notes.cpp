@@ -83,6 +83,19 @@ Note unobserved_note(const Process& process, const std::string& name) {
           partial};
 }
 
+// Only the first that applies is told.
+constexpr std::pair<format::ProcessFlag, const char*> kHeapGaps[] = {
+    {format::kHeapBypassed,
+     "loaded code with RTLD_DEEPBIND or dlmopen, whose heap calls bypass the shim; load it with a plain "
+     "dlopen to count them"},
+    {format::kSecondAllocator,
+     "calls a second allocator, by operator new or by that one's own functions, and those blocks were not "
+     "seen; let that one serve malloc too, with `statreport run --allocator`"},
+    {format::kArenaReset,
+     "reset or destroyed a jemalloc arena, and any blocks in it still count as live; free them first to "
+     "count them"},
+};
+
 std::optional<Note> heap_note(const Process& process, const format::ProcessRecord& record,
                               const std::string& name) {
   const bool own_malloc = (record.flags & format::kOwnMalloc) != 0;
@@ -94,28 +107,8 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
                     "mapped",
                 kHeapKeys};
   }
-  if ((record.flags & format::kHeapBypassed) != 0) {
-    return Note{
-        kHeapNotObserved,
-        name +
-            " loaded code with RTLD_DEEPBIND or dlmopen, whose heap calls bypass the shim; load it with a "
-            "plain dlopen to count them",
-        kHeapKeys};
-  }
-  if ((record.flags & format::kSecondAllocator) != 0) {
-    return Note{
-        kHeapNotObserved,
-        name +
-            " calls a second allocator, by operator new or by that one's own functions, and those blocks "
-            "were not seen; let that one serve malloc too, with `statreport run --allocator`",
-        kHeapKeys};
-  }
-  if ((record.flags & format::kArenaReset) != 0) {
-    return Note{kHeapNotObserved,
-                name +
-                    " reset or destroyed a jemalloc arena, and any blocks in it still count as live; free "
-                    "them first to count them",
-                kHeapKeys};
+  for (const auto& [flag, message] : kHeapGaps) {
+    if ((record.flags & flag) != 0) return Note{kHeapNotObserved, name + " " + message, kHeapKeys};
   }
   if (record.lost.unknown_frees > 0) {
     return Note{

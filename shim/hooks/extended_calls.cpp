@@ -132,8 +132,7 @@ void* note_control(void* result, auto setting) {
 
 // An allocator's calls to itself, or for the one that serves malloc, make no blocks of the program's.
 [[gnu::noinline]] void* call_uncounted(size_t index, const Arguments& arguments, const void* caller) {
-  if (current_thread() != nullptr && (load(trace::process->flags) & format::kSecondAllocator) == 0 &&
-      local.inside == Inside::program &&
+  if (program_thread() != nullptr && (load(trace::process->flags) & format::kSecondAllocator) == 0 &&
       LoadedObject::containing(caller) != LoadedObject::containing(reinterpret_cast<void*>(reals[index]))) {
     trace::set_flag(format::kSecondAllocator);
   }

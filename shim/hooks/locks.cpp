@@ -20,7 +20,7 @@ bool is_acquired(int error) {
 }
 
 int count_try(SyncKind kind, int result, bool acquired, bool busy) {
-  if (Thread* thread = locking_thread(); thread != nullptr) {
+  if (Thread* thread = program_thread(); thread != nullptr) {
     if (acquired) counters_of(*thread->record, kind).count++;
     if (busy) counters_of(*thread->record, kind).spin_count++;
   }
@@ -57,7 +57,7 @@ int lock_mutex(pthread_mutex_t* mutex, bool may_try, Block block) {
   }
   constexpr int kOwnerBits = 0x3fff'ffff;
   const int owner = load(mutex->__data.__lock) & kOwnerBits;
-  const Thread* thread = locking_thread();
+  const Thread* thread = program_thread();
   const bool is_free = owner == 0 || (thread != nullptr && owner == thread->record->tid);
   return is_free ? count_try(SyncKind::mutex, block()) : wait_for(SyncKind::mutex, mutex, block, is_acquired);
 }
@@ -90,7 +90,7 @@ bool is_shortcut_safe(int tid) {
 }
 
 [[gnu::noinline]] int lock_any_mutex(pthread_mutex_t* mutex) {
-  if (const Thread* thread = shortcut == Shortcut::untested ? locking_thread() : nullptr; thread != nullptr) {
+  if (const Thread* thread = shortcut == Shortcut::untested ? program_thread() : nullptr; thread != nullptr) {
     shortcut = is_shortcut_safe(thread->record->tid) ? Shortcut::safe : Shortcut::unsafe;
   }
   return lock_mutex(mutex, true, [=] {

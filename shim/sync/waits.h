@@ -26,15 +26,9 @@ class Wait {
   uint64_t earlier_waits_ns_ = 0;
 };
 
-// Null for the shim's own locks, and those of an allocator in the middle of a call.
-inline Thread* locking_thread() {
-  Thread* thread = current_thread();
-  return local.inside == Inside::program ? thread : nullptr;
-}
-
 template <class Block, class Completed>
 auto wait_for(SyncKind kind, const volatile void* object, Block block, Completed completed) {
-  Thread* thread = locking_thread();
+  Thread* thread = program_thread();
   if (thread == nullptr) return block();
   const Wait wait(*thread, kind, object);
   const auto result = block();
@@ -43,7 +37,7 @@ auto wait_for(SyncKind kind, const volatile void* object, Block block, Completed
 }
 
 inline void count_yield() {
-  if (Thread* thread = locking_thread(); thread != nullptr) thread->record->sync.yield_count++;
+  if (Thread* thread = program_thread(); thread != nullptr) thread->record->sync.yield_count++;
 }
 
 // Counts a wait that the thread left by cancellation or a jump.

@@ -132,10 +132,16 @@ inline Thread* current_thread() {
   return local.thread->record != nullptr ? local.thread : attach_thread();
 }
 
+// Null for the shim's own calls, and those of an allocator in the middle of one of the program's.
+inline Thread* program_thread() {
+  Thread* thread = current_thread();
+  return local.inside == Inside::program ? thread : nullptr;
+}
+
 // For a sample that could as well be left out. Two tasks with one storage must not both work in it.
 inline Thread* sampling_thread() {
-  Thread* thread = current_thread();
-  return local.inside == Inside::program && !local.is_shared ? thread : nullptr;
+  Thread* thread = program_thread();
+  return local.is_shared ? nullptr : thread;
 }
 
 // While one lives, hooks that are reached again know that the call is not the program's.
