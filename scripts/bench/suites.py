@@ -1,9 +1,11 @@
 """Each suite prints one table. Its docstring is the table's caption."""
 
+import json
 import re
 import shutil
 import statistics
 import subprocess
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -208,6 +210,35 @@ def sites(bench: Bench, select: Select) -> Rows:
         yield [case.name, f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.1f}x"]
 
 
+def site_shares(bench: Bench, measure: str, key: str) -> dict[str, float]:
+    """Each source line's share of the exact total, in the last run under libstat."""
+    command = bench.statreport("sites", "--json", "--group", "line", "--by", measure, bench.trace)
+    report = json.loads(subprocess.check_output(command))
+    shares: dict[str, float] = defaultdict(float)
+    for site in report["sites"]:
+        shares[site["name"]] += site[key] / report["exact_total"]
+    return shares
+
+
+def accuracy(bench: Bench, select: Select) -> Rows:
+    """Default sites against those of every stack: the largest error in any site's share, in points."""
+    keys = {"peak": "live_at_peak_bytes", "allocated": "allocated_bytes"}
+    yield ["", *(f"{measure}, {kind}" for measure in keys for kind in ("median", "worst"))]
+    for case in select(cases.real_programs(bench)):
+        bench.run(case, "libstat-all")
+        truths = {measure: site_shares(bench, measure, key) for measure, key in keys.items()}
+        errors = defaultdict(list)
+        for _ in range(bench.repeats):
+            bench.run(case, "libstat")
+            for measure, truth in truths.items():
+                shares = site_shares(bench, measure, keys[measure])
+                errors[measure].append(max(abs(shares[name] - truth[name]) for name in [*shares, *truth]))
+        yield [
+            case.name,
+            *(f"{100 * pick(points):.1f}" for points in errors.values() for pick in (statistics.median, max)),
+        ]
+
+
 def reporter(bench: Bench, select: Select) -> Rows:
     """Each statreport command, on a tree of 100 short programs and on one of 1,000."""
     commands = {
@@ -243,5 +274,5 @@ def reporter(bench: Bench, select: Select) -> Rows:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (real, loops, locks, startup, instructions, memory, share, stacks, sites, reporter)
+    for suite in (real, loops, locks, startup, instructions, memory, share, stacks, sites, accuracy, reporter)
 }

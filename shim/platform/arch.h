@@ -20,10 +20,21 @@ inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;
 // In the names of libunwind's accessors, which the shim needs to make it safe.
 #define LIBSTAT_LIBUNWIND_TARGET "x86_64"
 
-// DWARF's numbers for the stack pointer and the callee-saved registers, and how many libgcc reports on.
-inline constexpr unsigned kStackPointerColumn = 7;
+// DWARF's numbers for registers, those that a callee saves, and how many libgcc reports on.
+inline constexpr unsigned kFramePointerColumn = 6, kStackPointerColumn = 7, kReturnAddressColumn = 16;
 inline constexpr uint32_t kPreservedColumns = 1U << 3 | 1U << 6 | 0xfU << 12;
 #define LIBSTAT_FRAME_RULE_REGISTERS 18
+
+struct Frame {
+  uintptr_t address, stack_pointer, frame_pointer;
+};
+// The frame pointer comes first, since the compiler may choose its register for another result.
+[[gnu::always_inline]] inline Frame here() {
+  Frame frame{};
+  asm volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
+               : "=r"(frame.address), "=r"(frame.stack_pointer), "=r"(frame.frame_pointer));
+  return frame;
+}
 
 inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
   register long r10 asm("r10") = d;

@@ -30,6 +30,16 @@ class FlatMap {
     return slot.key == 0 ? nullptr : &slot.value;
   }
 
+  // Tries the slot `hint` first, and leaves the key's slot there. A right guess need not wait for the hash.
+  Value* find_from(uint16_t& hint, uint64_t key) {
+    if (hint < capacity_ && slots_[hint].key == key) [[likely]]
+      return &slots_[hint].value;
+    if (size_ == 0) return nullptr;
+    Slot& slot = probe(key);
+    hint = static_cast<uint16_t>(&slot - slots_);
+    return slot.key == 0 ? nullptr : &slot.value;
+  }
+
   void prefetch(uint64_t key) const {
     if (size_ != 0) __builtin_prefetch(slots_ + home(key));
   }

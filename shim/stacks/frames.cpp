@@ -6,10 +6,11 @@
 
 #include "shim/platform/budget.h"
 #include "shim/platform/flat_map.h"
-#include "shim/stacks/frame_check.h"
+#include "shim/stacks/frame_rules.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/stacks/modules.h"
 #include "shim/stacks/recent_stacks.h"
+#include "shim/stacks/unwind.h"
 
 namespace libstat {
 namespace {
@@ -110,19 +111,19 @@ uint32_t capture_stack() {
   const uint64_t epoch = code_epoch();
   const uintptr_t base = address_of(__builtin_frame_address(0));
   if (const uint32_t recent = recent_stacks::find(base, epoch); recent != 0) return recent;
-  // Now and then GCC's unwinder stands in for libunwind, so that the commonest stacks become recent ones.
-  constexpr uint64_t kUnwindsPerLesson = 251;
-  static uint64_t unwind_count;
-  const auto [addresses, slots] = unwind(epoch, ++unwind_count % kUnwindsPerLesson == 0);
+  const auto [addresses, slots] = unwind(epoch);
   if (epoch % 2 != 0) return intern(addresses, epoch);
 
-  uint64_t hash = epoch;
-  for (void* address : addresses) hash = hash_with(hash, address_of(address));
+  // A sum, so that no frame waits for the one before it.
+  uint64_t hash = hash_with(0, epoch);
+  for (size_t i = 0; i < addresses.size(); i++) hash += hash_with(i << 56, address_of(addresses[i]));
   if (stack_ids.size() >= kMaxRememberedStacks) stack_ids.clear();
   uint32_t* id = stack_ids.find_or_add(hash | 1);
   if (id == nullptr) return intern(addresses, epoch);
-  // Only a stack that has come twice is likely to come again.
-  if (*id != 0) recent_stacks::remember(base, epoch, slots, *id);
+  // Only a stack that has come twice is likely to come again, and the commonest soon have their turn.
+  constexpr uint64_t kRepeatsPerLesson = 251;
+  static uint64_t repeat_count;
+  if (*id != 0 && ++repeat_count % kRepeatsPerLesson == 0) recent_stacks::remember(base, epoch, slots, *id);
   if (*id == 0) *id = intern(addresses, epoch);
   return *id;
 }
@@ -144,9 +145,7 @@ uint32_t try_capture_stack(Work& work, bool important) {
 
 void warm_up_unwinders() {
   const HoldingStacks holding;
-  for (const bool wants_slots : {false, true}) {
-    if (holding && trace::process->stack_mode != format::StackMode::off) unwind(code_epoch(), wants_slots);
-  }
+  if (holding && trace::process->stack_mode != format::StackMode::off) use_each_unwinder(code_epoch());
 }
 
 void begin_unloading() {
@@ -165,7 +164,7 @@ void reset_frames_after_fork(bool consistent) {
   reset_modules_after_fork(consistent);
   if (consistent) return;
   libunwind::give_up();
-  reset_frame_checks_after_fork();
+  frame_rules::reset_after_fork();
 }
 
 }  // namespace libstat

@@ -48,20 +48,11 @@ uint32_t find(uintptr_t base, uint64_t code_epoch) {
   return 0;
 }
 
-void remember(uintptr_t base, uint64_t code_epoch, std::span<const ReturnSlot> slots, uint32_t frame_id) {
+void remember(uintptr_t base, uint64_t code_epoch, std::span<const uintptr_t> slots, uint32_t frame_id) {
   const uintptr_t depth = depth_of(base);
-  // The first few are the unwinder's own, below the base or on its private stack.
-  const auto is_ours = [&](const ReturnSlot& slot) {
-    return slot.place >= base && slot.place - base + sizeof base <= depth;
-  };
-  slots = {std::ranges::find_if(slots, is_ours), slots.end()};
-  // A signal frame, a switch of stacks or another processor keeps a return address somewhere else.
-  const auto is_in_place = [&](const ReturnSlot& slot) {
-    return is_ours(slot) && word_at(slot.place) == slot.address;
-  };
-  if (slots.empty() || slots.size() > kMaxSlots || depth > UINT32_MAX ||
-      !std::ranges::all_of(slots, is_in_place))
-    return;
+  // The first few are the unwinder's own, below the base.
+  slots = {std::ranges::lower_bound(slots, base), slots.end()};
+  if (slots.empty() || slots.size() > kMaxSlots || depth == 0 || depth > UINT32_MAX) return;
 
   const size_t index = stored_count++ % kStackCount;
   Stack& stack = stacks[index];
@@ -69,9 +60,9 @@ void remember(uintptr_t base, uint64_t code_epoch, std::span<const ReturnSlot> s
   stack.code_epoch = code_epoch;
   stack.frame_id = frame_id;
   stack.slot_count = 0;
-  for (const ReturnSlot& slot : slots) {
-    stack.offsets[stack.slot_count] = static_cast<uint32_t>(slot.place - base);
-    stack.return_addresses[stack.slot_count++] = slot.address;
+  for (const uintptr_t slot : slots) {
+    stack.offsets[stack.slot_count] = static_cast<uint32_t>(slot - base);
+    stack.return_addresses[stack.slot_count++] = word_at(slot);
   }
 }
 

@@ -3,13 +3,14 @@
 // The caller holds stacks_lock.
 #pragma once
 
-#include "shim/stacks/unwind.h"
+#include <cstdint>
+#include <span>
 
 namespace libstat::recent_stacks {
 
 // `base` is the caller's frame address. 0 if the stack is not a recent one.
 uint32_t find(uintptr_t base, uint64_t code_epoch);
-void remember(uintptr_t base, uint64_t code_epoch, std::span<const ReturnSlot> slots, uint32_t frame_id);
+void remember(uintptr_t base, uint64_t code_epoch, std::span<const uintptr_t> slots, uint32_t frame_id);
 void forget_all();
 
 }  // namespace libstat::recent_stacks

@@ -9,7 +9,7 @@
 #include "shim/platform/elf.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/signals.h"
-#include "shim/stacks/frame_check.h"
+#include "shim/stacks/frame_rules.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/trace/thread.h"
 
@@ -21,9 +21,8 @@ constexpr size_t kPrivateStackBytes = 64 << 10;
 constexpr size_t kRoomNeededBytes = 24 << 10;
 
 LIBSTAT_BUFFER void* addresses[kMaxDepth + kShimFrames];
-LIBSTAT_BUFFER ReturnSlot slots[kMaxDepth + kShimFrames];
+LIBSTAT_BUFFER uintptr_t slots[std::size(addresses)];
 size_t depth, slot_count;
-uint64_t walk_epoch;
 jmp_buf out_of_tables;
 char* private_stack;
 uintptr_t shim_start, shim_end;
@@ -35,11 +34,17 @@ bool is_shim(void* address) {
 _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* /*unused*/) {
   const uintptr_t address = _Unwind_GetIP(context);
   if (address == 0) return _URC_END_OF_STACK;
-  slots[slot_count++] = {_Unwind_GetCFA(context) - sizeof address, address};
   addresses[depth++] = reinterpret_cast<void*>(address);
   if (is_shim(addresses[depth - 1]) && depth < std::size(addresses)) return _URC_NO_REASON;
-  return depth < std::size(addresses) && leads_somewhere(context, walk_epoch) ? _URC_NO_REASON
-                                                                              : _URC_END_OF_STACK;
+  return depth < std::size(addresses) && frame_rules::leads_somewhere(context) ? _URC_NO_REASON
+                                                                               : _URC_END_OF_STACK;
+}
+
+bool walk_by_rules() {
+  if (_setjmp(out_of_tables) != 0) return true;
+  if (!frame_rules::walk(addresses, slots, depth)) return false;
+  slot_count = depth - 1;
+  return true;
 }
 
 void walk_with_gcc() {
@@ -59,27 +64,43 @@ bool walk_on_private_stack(void (*walk)()) {
   return true;
 }
 
-}  // namespace
+void walk_generally(bool with_libunwind, bool has_room) {
+  void (*const walk)() = with_libunwind ? walk_with_libunwind : walk_with_gcc;
+  depth = 0;
+  // Switching stacks costs little beside GCC's unwinder, but more than all of libunwind's work.
+  if (((with_libunwind && has_room) || !walk_on_private_stack(walk)) && has_room) walk();
+}
 
-Unwound unwind(uint64_t code_epoch, bool wants_slots) {
+void prepare(uint64_t code_epoch) {
   if (shim_end == 0) {
     dl_find_object shim;
     _dl_find_object(&shim_end, &shim);
     shim_start = address_of(shim.dlfo_map_start);
     shim_end = address_of(shim.dlfo_map_end);
   }
+  frame_rules::follow(code_epoch);
+  depth = slot_count = 0;
+}
+
+}  // namespace
+
+Unwound unwind(uint64_t code_epoch) {
   const int saved_errno = errno;
+  prepare(code_epoch);
   const uintptr_t here = address_of(__builtin_frame_address(0));
   const bool has_room = here < local.stack_high && here > local.stack_low + kRoomNeededBytes;
-  const bool cached = !wants_slots && libunwind::is_ready(code_epoch);
-  void (*const walk)() = cached ? walk_with_libunwind : walk_with_gcc;
-  depth = slot_count = 0;
-  walk_epoch = code_epoch;
-  // Switching stacks costs little beside GCC's unwinder, but more than all of libunwind's work.
-  if (((cached && has_room) || !walk_on_private_stack(walk)) && has_room) walk();
+  if (!has_room || !walk_by_rules()) walk_generally(libunwind::is_ready(code_epoch), has_room);
   errno = saved_errno;
   const size_t kept = std::remove_if(addresses, addresses + depth, is_shim) - addresses;
   return {{addresses, std::min(kept, kMaxDepth)}, {slots, slot_count}};
+}
+
+void use_each_unwinder(uint64_t code_epoch) {
+  const int saved_errno = errno;
+  prepare(code_epoch);
+  walk_generally(false, false);
+  if (libunwind::is_ready(code_epoch)) walk_generally(true, false);
+  errno = saved_errno;
 }
 
 // The link sends GCC's table lookups here. Where there is no table, GCC would read the code at the address
@@ -90,7 +111,6 @@ const void* find_table_or_stop(void* address, void* bases) {
   const void* table = real_find_table(address, bases);
   if (table != nullptr) return table;
   if (depth < std::size(addresses)) addresses[depth++] = static_cast<char*>(address) + 1;
-  slot_count = 0;
   // Not by name, which would reach our own hook.
   reinterpret_cast<decltype(&_longjmp)>(LoadedObject::libc().function("_longjmp"))(out_of_tables, 1);
   return nullptr;
