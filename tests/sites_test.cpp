@@ -1,5 +1,6 @@
 #include <cmath>
 #include <csignal>
+#include <set>
 
 #include "reporter/model/load.h"
 #include "reporter/model/run_sites.h"
@@ -140,6 +141,43 @@ TEST_CASE("sampled sites are unbiased, and their intervals cover the truth as of
   const double coverage = covered / (kRuns * static_cast<double>(truths.size()));
   CHECK(coverage > 0.85);
   CHECK(coverage < 1);
+}
+
+TEST_CASE("the summary's shares of a peak that follows churn are close, and say how close") {
+  const double truth = 700.0 / (700 + 20 * 24);
+  std::vector<double> misses;
+  int covered = 0;
+  for (int i = 0; i < 15; i++) {
+    const Recording recording({program("known_sites"), "refilled"});
+    const Json report = recording.json();
+    for (const Json& site : at(report, "highlights.peak_sites")) {
+      if (!contains(site["site"].get<std::string>(), "medium")) continue;
+      misses.push_back(std::abs(number(site, "share") - truth));
+      covered += misses.back() <= number(site, "share_error") ? 1 : 0;
+    }
+    CHECK(contains(statreport({recording.trace}).out, "estimated to ±"));
+  }
+  REQUIRE(misses.size() >= 13);
+  std::sort(misses.begin(), misses.end());
+  CHECK(misses[misses.size() / 2] < 0.1);
+  CHECK(covered >= 10);
+}
+
+TEST_CASE("a stack is whole through variable, realigned and signal frames") {
+  const std::string mode = GENERATE("auto", "all");
+  const Recording recording({program("known_sites"), "odd_frames"}, with_stacks(mode));
+  const Json report = recording.json({"sites"});
+  std::set<std::string> paths;
+  for (const Json& site : at(report, "sites")) {
+    std::string path;
+    for (const Json& frame : site["stack"]) {
+      if (contains(frame["module"].dump(), "known_sites")) path += frame["function"].get<std::string>() + " ";
+    }
+    paths.insert(path);
+  }
+  CHECK(paths == std::set<std::string>{"variable_frame odd_frames main _start ",
+                                       "variable_frame realigned_frame odd_frames main _start ",
+                                       "variable_frame handler odd_frames main _start "});
 }
 
 TEST_CASE("no process's sites claim more than its exact totals, and their errors still reach the truth") {

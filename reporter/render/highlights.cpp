@@ -21,8 +21,10 @@ Highlights find_highlights(const Run& run, Symbolizer& symbolizer) {
   for (const Site& site : ranking.sites) {
     if (highlights.peak_sites.size() == kMostPeakSites || ranking.share(site) < kSmallestPeakShare) break;
     if (site.culprit == nullptr) continue;
-    highlights.peak_sites.push_back(
-        {frame_label(site.culprit), ranking.share(site), site.live_at_peak_bytes.value});
+    const Estimate& held = site.live_at_peak_bytes;
+    const double share = ranking.share(site);
+    highlights.peak_sites.push_back({frame_label(site.culprit), share,
+                                     share * held.margin() / static_cast<double>(held.value), held.value});
   }
 
   const std::vector<RankedLock> locks = rank_locks(run).contended;

@@ -8,6 +8,7 @@ namespace libstat {
 struct PeakSite {
   std::string label;
   double share = 0;
+  double share_error = 0;  // half the width of the 95% interval
   uint64_t bytes = 0;
 };
 

@@ -94,7 +94,10 @@ Json thread_head_json(const Process& process, const Thread& thread) {
 Json highlights_json(const Highlights& highlights) {
   Json sites = Json::array();
   for (const PeakSite& site : highlights.peak_sites) {
-    sites.push_back({{"site", site.label}, {"share", site.share}, {"live_at_peak_bytes", site.bytes}});
+    sites.push_back({{"site", site.label},
+                     {"share", site.share},
+                     {"share_error", site.share_error},
+                     {"live_at_peak_bytes", site.bytes}});
   }
   Json lock;
   if (const auto& waited = highlights.most_waited) {

@@ -107,9 +107,11 @@ Json process_schema() {
 }
 
 Json highlights_schema() {
-  const Json site = schema_object({{"site", schema_value("string", "The function and its place")},
-                                   {"share", schema_value("number", "Its share of the peak")},
-                                   {"live_at_peak_bytes", schema_value("number", "What it held")}});
+  const Json site =
+      schema_object({{"site", schema_value("string", "The function and its place")},
+                     {"share", schema_value("number", "Its share of the peak")},
+                     {"share_error", schema_value("number", "Half the width of that share's 95% interval")},
+                     {"live_at_peak_bytes", schema_value("number", "What it held")}});
   const Json lock =
       schema_object({{"name", schema_value("string", "Its symbol or its address")},
                      {"wait_seconds", schema_value("number", "Time that threads waited for it")},

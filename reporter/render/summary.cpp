@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "reporter/model/derived.h"
 #include "reporter/model/notes.h"
 #include "reporter/model/sync.h"
@@ -226,9 +229,13 @@ std::string culprit_lines(const Run& run, Symbolizer& symbolizer, const Terminal
   const Highlights highlights = find_highlights(run, symbolizer);
   std::vector<std::string> sites;
   sites.reserve(highlights.peak_sites.size());
-  for (const PeakSite& site : highlights.peak_sites)
+  double error = 0;
+  for (const PeakSite& site : highlights.peak_sites) {
     sites.push_back(percent_text(site.share, 0) + " " + fitted_name(site.label, 22, terminal));
-  if (!sites.empty() && !highlights.peak_sites_exact) sites.emplace_back("estimated from samples");
+    error = std::max(error, site.share_error);
+  }
+  if (!sites.empty() && !highlights.peak_sites_exact)
+    sites.push_back("estimated to ±" + counted(std::max(1.0, std::ceil(100 * error)), "point"));
   const std::string head =
       highlights.peak_process == nullptr
           ? "  At the peak:  "

@@ -14,7 +14,6 @@ namespace libstat::sampler {
 // A large block that raises the peak by more than this always gets a stack.
 inline constexpr int64_t kMajorGrowthBytes = format::kLargeBytes / 2;
 
-void start(uint64_t now_ns);
 void start_thread(Thread& thread);
 
 inline uint64_t next_random(Thread& thread) {
@@ -42,7 +41,7 @@ uint32_t draw(Thread& thread, size_t bytes);
 uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
 
 // These steer the gap of `auto`.
-void paid_for_stack(const Work& work, uint64_t site_sample_count);
+void paid_for_stack(const Work& work, size_t bytes, uint32_t weight);
 void heap_has_grown(Thread& thread, uint64_t now_ns);
 
 }  // namespace libstat::sampler

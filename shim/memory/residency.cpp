@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "shim/memory/mappings.h"
 #include "shim/memory/side_table.h"
+#include "shim/platform/elf.h"
 #include "shim/platform/proc.h"
 #include "shim/stacks/dense_blocks.h"
 #include "shim/stacks/sites.h"
@@ -16,6 +18,9 @@ namespace libstat {
 namespace {
 
 using format::kUnknown;
+
+// Less unexplained memory than this is left as it is.
+constexpr uint64_t kLeastRestBytes = 512 << 10;
 
 uint64_t static_data_bytes;
 uint64_t static_data_due_ns;
@@ -55,7 +60,7 @@ void refresh_static_data(uint64_t start_ns) {
 void explain_static_data(uint64_t rest_bytes, uint64_t rss_bytes) {
   static uint64_t explained_rest_bytes = 0;
   const uint64_t start_ns = now_ns();
-  if (rest_bytes < static_data_bytes + std::max<uint64_t>(rss_bytes / 32, 512 << 10)) return;
+  if (rest_bytes < static_data_bytes + std::max(rss_bytes / 32, kLeastRestBytes)) return;
   // Ahead of time only if it has grown by a fixed share, which cannot happen often.
   if (start_ns < static_data_due_ns &&
       rest_bytes < explained_rest_bytes + std::min(explained_rest_bytes, rss_bytes / 16))
@@ -79,27 +84,38 @@ bool is_near(uint64_t value, uint64_t other) {
   return std::max(value, other) - std::min(value, other) <= value / 64;
 }
 
-void measure_shares() {
+void measure_shares(uint64_t live_bytes) {
+  constexpr uint64_t kProbesPerHeap = 256;
   const HoldingStacks holding(5 * kMillisecond);
   if (!holding) return;
   small_share = {dense_blocks::live_bytes, dense_blocks::live_bytes};
   large_share = {};
   const size_t page = page_bytes();
+  // A probe is a system call, so with `auto` one light sample stands for several.
+  const uint64_t stride_bytes =
+      trace::process->stack_mode == format::StackMode::automatic ? live_bytes / kProbesPerHeap : 0;
+  uint64_t pooled_bytes = 0;
   for (const auto& [address, block] : sampled_blocks.slots()) {
     if (address == 0) continue;
+    const bool is_small = block.requested_bytes < format::kLargeBytes;
     // The allocator itself touches the pages at a block's ends.
-    const int64_t resident =
-        block.requested_bytes <= page ? -1 : resident_bytes(address, address + block.requested_bytes);
-    Share& share = block.requested_bytes < format::kLargeBytes ? small_share : large_share;
-    share.all += block.requested_bytes * block.weight;
-    share.resident += (resident < 0 ? block.requested_bytes : static_cast<uint64_t>(resident)) * block.weight;
+    const bool needs_probe = block.requested_bytes > page;
+    uint64_t bytes = block.requested_bytes * block.weight;
+    if (is_small && needs_probe && bytes < stride_bytes) {
+      if ((pooled_bytes += bytes) < stride_bytes) continue;
+      bytes = std::exchange(pooled_bytes, 0);
+    }
+    const int64_t resident = needs_probe ? resident_bytes(address, address + block.requested_bytes) : -1;
+    Share& share = is_small ? small_share : large_share;
+    share.all += bytes;
+    share.resident += resident < 0 ? bytes : scaled(bytes, resident, block.requested_bytes);
   }
 }
 
 // The live totals are exact, and the sampled blocks tell what share of them has been touched.
 uint64_t resident_live_bytes(uint64_t live_bytes, uint64_t rss_bytes) {
   if (!is_near(live_bytes, shares_live_bytes) || !is_near(rss_bytes, shares_rss_bytes)) {
-    measure_shares();
+    measure_shares(live_bytes);
     shares_live_bytes = live_bytes;
     shares_rss_bytes = rss_bytes;
   }
@@ -139,6 +155,23 @@ void split_heap(format::Residency& parts, uint64_t allocator_bytes, uint64_t mos
 }
 
 }  // namespace
+
+void note_loaded_static_data() {
+  uint64_t writable_bytes = 0;
+  for (LoadedObject object = LoadedObject::executable(); object; object = object.next()) {
+    if (object == LoadedObject::shim()) continue;
+    for (const Elf64_Phdr& segment : object.segments()) {
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+        writable_bytes += round_up(segment.p_filesz, page_bytes());
+    }
+  }
+  if (writable_bytes < kLeastRestBytes) return;
+  // All resident pages, and those of files.
+  const std::string_view pages = read_thread_file(0, "statm", text_buffer);
+  const uint64_t anonymous_bytes = (nth_number(pages, 1) - nth_number(pages, 2)) * page_bytes();
+  const uint64_t stack_bytes = local.stack_high - address_of(__builtin_frame_address(0));
+  static_data_bytes = std::min(writable_bytes, anonymous_bytes - std::min(anonymous_bytes, stack_bytes));
+}
 
 format::Residency measure_residency(uint64_t now_ns, const format::Tally& allocated) {
   format::Residency parts = unknown_residency(now_ns);

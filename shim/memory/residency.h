@@ -22,6 +22,10 @@ inline format::Residency unknown_residency(uint64_t now_ns) {
   return {now_ns, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown, kUnknown};
 }
 
+// At the start, all that is anonymous but the stack is static data that the loader wrote. Noting it then
+// spares a program with many libraries a slow search for it.
+void note_loaded_static_data();
+
 // Also raises the image's max_rss_bytes.
 format::Residency measure_residency(uint64_t now_ns, const format::Tally& allocated);
 

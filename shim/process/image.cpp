@@ -5,7 +5,7 @@
 
 #include "shim/format/placement.h"
 #include "shim/heap/allocator.h"
-#include "shim/heap/sampler.h"
+#include "shim/heap/gap.h"
 #include "shim/memory/mappings.h"
 #include "shim/memory/residency.h"
 #include "shim/memory/side_table.h"
@@ -130,7 +130,7 @@ void find_main_stack() {
 
 bool start_counting(uint64_t start_ns, uint64_t start_cpu_ns) {
   timeline::start(start_ns);
-  sampler::start(start_ns);
+  gap::start(start_ns);
   if (!threads::start_first()) return false;
   local.thread->profiler_ns =
       std::min(now_ns() - start_ns, cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
@@ -172,6 +172,7 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   std::strncpy(process.libc_version, libc_version, sizeof process.libc_version - 1);
   choose_stacks(process);
   find_main_stack();
+  note_loaded_static_data();
   if (!start_counting(at_load.time_ns, start_cpu_ns)) return false;
   record_command();
   return true;

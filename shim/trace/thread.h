@@ -62,8 +62,7 @@ struct alignas(64) Thread {
   uint32_t sample_weights[format::kSmallClassCount];  // 0 if the armed call is only a heartbeat
   uint32_t calls_per_burst, armed_frees;
   uint64_t burst_ns, settled_count, gap_epoch;
-  uint64_t step_allocated_bytes;  // when the peak last grew by a step
-  int64_t step_balance_bytes;
+  uint64_t step_allocated_bytes;  // when the heap last grew by a step
   uintptr_t known_arena;
 
   // stacks/sites

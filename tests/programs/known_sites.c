@@ -2,6 +2,7 @@
 // build: -pthread -fno-optimize-sibling-calls
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -70,6 +71,48 @@ static void mixed(void) {
     for (int i = 0; i < 10; i++) tiny();
     medium();
     passing();
+  }
+}
+
+// The peak, 59.3% of it in medium(), is mostly a refill that follows heavy churn.
+static void refilled(void) {
+  enum { kRounds = 20000 };
+  static void* first[kRounds];
+  for (int i = 0; i < kRounds; i++) first[i] = malloc(1000);
+  for (int i = 0; i < kRounds; i++) free(first[i]);
+  for (int i = 0; i < 100000; i++) passing();
+  for (int round = 0; round < kRounds; round++) {
+    for (int i = 0; i < 20; i++) tiny();
+    medium();
+  }
+}
+
+// Frames that are found by the frame pointer, by an expression, and through a signal's.
+SITE static void variable_frame(int bytes) {
+  volatile char room[bytes];
+  room[0] = 0;
+  sink = malloc(1000 + room[0]);
+}
+
+SITE static void realigned_frame(int bytes) {
+  _Alignas(128) volatile char fixed[128];
+  volatile char room[bytes];
+  fixed[0] = room[0] = 0;
+  variable_frame(bytes + fixed[0] + room[0]);
+}
+
+SITE static void handler(int number) {
+  variable_frame(number);
+}
+
+SITE static void odd_frames(int bytes) {
+  volatile char room[bytes];
+  room[0] = 0;
+  signal(SIGUSR1, handler);
+  for (int i = 0; i < 1000; i++) {
+    variable_frame(bytes + i % 3 * 16 + room[0]);
+    realigned_frame(bytes);
+    raise(SIGUSR1);
   }
 }
 
@@ -151,6 +194,8 @@ int main(int argc, char** argv) {
   const char* scene = argc > 1 ? argv[1] : "";
   if (strcmp(scene, "exact") == 0) exact();
   if (strcmp(scene, "mixed") == 0) mixed();
+  if (strcmp(scene, "refilled") == 0) refilled();
+  if (strcmp(scene, "odd_frames") == 0) odd_frames(argc * 20);
   if (strcmp(scene, "tree") == 0) tree();
   if (strcmp(scene, "contend") == 0) contend(argv[2]);
   if (strcmp(scene, "hold") == 0) sink = malloc(strtoul(argv[2], NULL, 10));

@@ -1,0 +1,106 @@
+#include "shim/heap/gap.h"
+
+#include <bit>
+#include <utility>
+
+#include "shim/platform/budget.h"
+#include "shim/timeline/usage.h"
+
+namespace libstat::gap {
+namespace {
+
+// A first stack costs as much as the rest of the start-up, so a process that is small and brief is spared it.
+constexpr uint64_t kFirstBytes = 1 << 20;
+constexpr uint64_t kDenseBytes = 16 << 10;
+constexpr int64_t kLeastStepBytes = 192 << 10;
+constexpr uint64_t kLeastBytes = 2 << 10;
+constexpr uint64_t kMostBytes = uint64_t{1} << 36;
+// However wide churn has made the gap, growth should rest on about this many samples for each peak's worth.
+constexpr uint64_t kSamplesPerPeak = 256;
+// More would add little but memory.
+constexpr uint64_t kMostSamplesPerHeap = 4096;
+// Stacks take one part in this many of elapsed time.
+constexpr uint64_t kParts = 300;
+
+// The most that they may take while the heap grows.
+constinit Budget<150, 2 * kMillisecond> growth_budget;
+constinit Budget<1000, kMillisecond> extra_budget;
+uint64_t started_ns, narrowed_ns;
+uint64_t widest_bytes;  // of this epoch; 0 while the gap is as it began
+int64_t step_live_bytes;
+
+// The cost that widens the gap e-fold. A run that has lasted can afford to react more slowly.
+uint64_t inertia_ns(uint64_t now_ns) {
+  return std::clamp((now_ns - started_ns) / kParts / 2, 100 * kMicrosecond, 500 * kMicrosecond);
+}
+
+int64_t live_bytes() {
+  return std::max<int64_t>(0, load(trace::process->heap.live_bytes));
+}
+
+void narrow_to(uint64_t narrower_bytes) {
+  const uint64_t before_bytes = load(bytes);
+  narrower_bytes = std::max({narrower_bytes, kLeastBytes, live_bytes() / kMostSamplesPerHeap});
+  store(bytes, narrower_bytes);
+  store(widest_bytes, std::max(load(widest_bytes), before_bytes));
+  if (load(widest_bytes) <= 2 * narrower_bytes) return;
+  store(widest_bytes, narrower_bytes);
+  fetch_add(epoch, 1);
+}
+
+}  // namespace
+
+void start(uint64_t now_ns) {
+  bytes = is_steered() ? kFirstBytes : trace::process->stack_gap_bytes;
+  widest_bytes = 0;
+  started_ns = now_ns;
+  narrowed_ns = now_ns + kMillisecond;
+  step_live_bytes = static_cast<int64_t>(trace::process->inherited_bytes);
+  growth_budget.start(now_ns, kMillisecond);
+  extra_budget.start(now_ns, 100 * kMicrosecond);
+}
+
+void follow_time(uint64_t now_ns) {
+  const uint64_t before_ns = load(narrowed_ns);
+  if (now_ns < before_ns + kMillisecond || !is_steered()) return;
+  store(narrowed_ns, now_ns);
+  if (load(widest_bytes) == 0) return narrow_to(kDenseBytes);
+  const uint64_t earned_ns = (now_ns - before_ns) / kParts;
+  const uint64_t inertia = inertia_ns(now_ns);
+  narrow_to(load(bytes) * inertia / (inertia + earned_ns % inertia) >>
+            std::min<uint64_t>(earned_ns / inertia, 32));
+}
+
+void follow_growth(Thread& thread, uint64_t now_ns) {
+  const int64_t live = live_bytes();
+  const int64_t peak_bytes = load(trace::process->heap.peak_bytes);
+  const int64_t own_peak_bytes = peak_bytes - static_cast<int64_t>(trace::process->inherited_bytes);
+  const int64_t growth_bytes = live - load(step_live_bytes);
+  if (growth_bytes < 0) store(step_live_bytes, live);
+  if (!is_steered() || own_peak_bytes < kLeastStepBytes || growth_bytes < own_peak_bytes / 32) return;
+  store(step_live_bytes, live);
+  // A heap that only refills leaves some of the budget for a new peak.
+  const int64_t reserve_ns = live < peak_bytes - peak_bytes / 32 ? 500 * kMicrosecond : 0;
+  // The more of its allocations a thread frees again, the more samples each lasting byte would cost.
+  const uint64_t allocated_bytes = allocated_by(thread.record->heap).bytes;
+  const uint64_t churn = (allocated_bytes - std::exchange(thread.step_allocated_bytes, allocated_bytes)) /
+                         static_cast<uint64_t>(growth_bytes);
+  const uint64_t dense_bytes = std::max(kDenseBytes, own_peak_bytes / kSamplesPerPeak)
+                               << std::bit_width(churn / 2) / 2;
+  if (growth_budget.credit_ns(now_ns) > reserve_ns && dense_bytes < load(bytes)) narrow_to(dense_bytes);
+}
+
+bool affords_extra(uint64_t now_ns, bool is_major) {
+  return extra_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond};
+}
+
+void paid_for_stack(const Work& work, bool is_extra) {
+  if (!is_steered()) return;
+  const uint64_t cost_ns = work.elapsed_ns();
+  if (is_extra) return extra_budget.spend(work.start_ns, cost_ns);
+  growth_budget.spend(work.start_ns, cost_ns);
+  const uint64_t before_bytes = load(bytes);
+  store(bytes, std::min(kMostBytes, before_bytes + 1 + before_bytes * cost_ns / inertia_ns(work.start_ns)));
+}
+
+}  // namespace libstat::gap
