@@ -7,6 +7,7 @@
 #include "shim/heap/calibration.h"
 #include "shim/heap/call_timer.h"
 #include "shim/heap/chunk_mappings.h"
+#include "shim/heap/gap.h"
 #include "shim/heap/sampler.h"
 #include "shim/memory/mappings.h"
 #include "shim/memory/side_table.h"
@@ -115,14 +116,16 @@ void uncount_sample(Thread& thread, const RetiredBlock& block) {
 
 void sample_block(Work& work, const void* address, uint32_t weight) {
   publish_for_sites(work.thread, work.start_ns);
+  const format::SiteRecord* site = nullptr;
   Block block;
   if (const HoldingStacks holding; holding && is_tracked(address)) {
     mark_sampled(address, block, true);
-    if (!add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight))
-      mark_sampled(address, block, false);
+    site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
+    if (site == nullptr) mark_sampled(address, block, false);
   }
-  if (!block.sampled) trace::count_lost_record();
-  sampler::paid_for_stack(work, block.requested_bytes, weight);
+  if (site == nullptr) trace::count_lost_record();
+  gap::paid_for_stack(work, site == nullptr ? 0 : site->sample_count,
+                      sampler::is_extra(block.requested_bytes, weight));
 }
 
 void* count_beyond_window(void* address, size_t bytes, bool plain) {

@@ -94,13 +94,15 @@ bool affords_extra(uint64_t now_ns, bool is_major) {
   return extra_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond};
 }
 
-void paid_for_stack(const Work& work, bool is_extra) {
+void paid_for_stack(const Work& work, uint64_t site_sample_count, bool is_extra) {
   if (!is_steered()) return;
   const uint64_t cost_ns = work.elapsed_ns();
   if (is_extra) return extra_budget.spend(work.start_ns, cost_ns);
   growth_budget.spend(work.start_ns, cost_ns);
+  // One more sample of a site that has many teaches little, and its free costs as much again.
+  const uint64_t charge_ns = cost_ns * (1 + std::min<uint64_t>(site_sample_count / 128, 5));
   const uint64_t before_bytes = load(bytes);
-  store(bytes, std::min(kMostBytes, before_bytes + 1 + before_bytes * cost_ns / inertia_ns(work.start_ns)));
+  store(bytes, std::min(kMostBytes, before_bytes + 1 + before_bytes * charge_ns / inertia_ns(work.start_ns)));
 }
 
 }  // namespace libstat::gap

@@ -23,6 +23,6 @@ void follow_growth(Thread& thread, uint64_t now_ns);
 
 // Whether there is time for a stack that the gap does not call for.
 bool affords_extra(uint64_t now_ns, bool is_major);
-void paid_for_stack(const Work& work, bool is_extra);
+void paid_for_stack(const Work& work, uint64_t site_sample_count, bool is_extra);
 
 }  // namespace libstat::gap

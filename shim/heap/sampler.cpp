@@ -122,8 +122,8 @@ uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t
   return draw(thread, bytes);
 }
 
-void paid_for_stack(const Work& work, size_t bytes, uint32_t weight) {
-  gap::paid_for_stack(work, bytes >= format::kLargeBytes && weight == 1 && weight_for(bytes) > 1);
+bool is_extra(size_t bytes, uint32_t weight) {
+  return bytes >= format::kLargeBytes && weight == 1 && weight_for(bytes) > 1;
 }
 
 void heap_has_grown(Thread& thread, uint64_t now_ns) {

@@ -39,9 +39,9 @@ inline void tally_large(Thread& thread, size_t bytes) {
 // Each gives the block's weight, which is 0 unless it is a sample. The second favours those that matter most.
 uint32_t draw(Thread& thread, size_t bytes);
 uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
+// Whether it was a sample by that favour.
+bool is_extra(size_t bytes, uint32_t weight);
 
-// These steer the gap of `auto`.
-void paid_for_stack(const Work& work, size_t bytes, uint32_t weight);
 void heap_has_grown(Thread& thread, uint64_t now_ns);
 
 }  // namespace libstat::sampler

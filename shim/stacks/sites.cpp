@@ -99,12 +99,12 @@ SampledBlock take_sampled_block(const Thread& thread, const void* block, size_t 
           birth_mark(thread) - (is_young ? 0 : UINT16_MAX)};
 }
 
-bool add_sampled_block(Thread& thread, const void* block, size_t requested_bytes, size_t slop_bytes,
-                       uint32_t weight) {
+const format::SiteRecord* add_sampled_block(Thread& thread, const void* block, size_t requested_bytes,
+                                            size_t slop_bytes, uint32_t weight) {
   format::SiteRecord* site = site_of(capture_stack());
   if (site == nullptr ||
       !put_sampled_block(block, {requested_bytes, fork_depth, site, weight, birth_mark(thread)}))
-    return false;
+    return nullptr;
   thread.latest_blocks[thread.latest_block_count++ % std::size(thread.latest_blocks)] = block;
   site->sample_count++;
   add(site->allocation_count, 1, weight);
@@ -112,7 +112,7 @@ bool add_sampled_block(Thread& thread, const void* block, size_t requested_bytes
   add(site->allocated_bytes, static_cast<int64_t>(requested_bytes), weight);
   add(site->slop_bytes, static_cast<int64_t>(slop_bytes), weight);
   add_live(*site, static_cast<int64_t>(requested_bytes), weight);
-  return true;
+  return site;
 }
 
 void count_sampled_free(const Thread& thread, const SampledBlock& block) {

@@ -19,9 +19,9 @@ struct SampledBlock {
 inline constinit FlatMap<SampledBlock> sampled_blocks;
 
 // Any peak that the thread has reached must be published first, so that sites keep their bytes at it.
-// False if there is no room.
-bool add_sampled_block(Thread& thread, const void* block, size_t requested_bytes, size_t slop_bytes,
-                       uint32_t weight);
+// Returns its site, or null if there is no room.
+const format::SiteRecord* add_sampled_block(Thread& thread, const void* block, size_t requested_bytes,
+                                            size_t slop_bytes, uint32_t weight);
 // Takes it out of the tables, and back in if its realloc fails. It has no site if it was not there.
 SampledBlock take_sampled_block(const Thread& thread, const void* block, size_t requested_bytes);
 bool put_sampled_block(const void* block, const SampledBlock& sampled);
