@@ -1,7 +1,7 @@
 // Counting a small block. Every instruction here is paid on each malloc and free, and CI counts them.
 // It touches only its own thread's data, and each rare case leaves by a tail call.
 // A signal handler may publish the balance at any point, which moves its limit and room but keeps their
-// difference. So the room changes in one step, or both are read and written together.
+// difference. So the room changes in one step, or both are written together.
 #pragma once
 
 #include "shim/heap/blocks.h"
@@ -35,9 +35,14 @@ template <WindowKind kKind>
                                                  int64_t growth_bytes) {
   if (!arch::subtract_at_once(counters.balance.room, growth_bytes)) [[likely]]
     return address;
-  // A growing heap comes this way on every call.
+  // A growing heap comes this way on every call, and one load of both words would wait for that store.
   keep_order();
-  const int64_t balance = counters.balance.load().value();
+  const int64_t limit = load(counters.balance.limit);
+  const int64_t room = load(counters.balance.room);
+  // Publishing leaves no room negative, so otherwise the two are a pair.
+  if (room >= 0) [[unlikely]]
+    return address;
+  const int64_t balance = limit - room;
   counters.balance.set(balance, 0);
   counters.slop_at_limit_bytes = counters.slop_bytes;
   return balance > local.thread->publish_above_bytes ? publish_growth(arch::hold_as_result(address))

@@ -81,8 +81,8 @@ void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, each_bytes, &bytes)) bytes = SIZE_MAX;
   // glibc's calls realloc by its public name, which counts the call, or reaches the program's own realloc.
-  if (current_thread() == nullptr || allocator.library.symbol("reallocarray") == nullptr ||
-      allocator.kind == AllocatorKind::chunks) {
+  if (current_thread() == nullptr || allocator.kind == AllocatorKind::chunks ||
+      allocator.library.symbol("reallocarray") == nullptr) {
     return LIBSTAT_KNOWN_NEXT(reallocarray)(address, count, each_bytes);
   }
   return resize_generally(address, bytes, bytes == 0,

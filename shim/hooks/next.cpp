@@ -22,13 +22,9 @@ void* find_next_address(Symbol symbol) {
   return address;
 }
 
-bool is_next_libc(Symbol symbol) {
-  enum class Definer : uint8_t { unknown, libc, other };
-  static Definer definers[static_cast<size_t>(Symbol::count)];
-  Definer& definer = definers[static_cast<size_t>(symbol)];
-  if (definer == Definer::unknown)
-    definer = next_definer_of(name_of(symbol)) == LoadedObject::libc() ? Definer::libc : Definer::other;
-  return definer == Definer::libc;
+Definer find_next_definer(Symbol symbol) {
+  const bool is_libc = next_definer_of(name_of(symbol)) == LoadedObject::libc();
+  return next_definers[static_cast<size_t>(symbol)] = is_libc ? Definer::libc : Definer::other;
 }
 
 }  // namespace libstat

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "shim/hooks/list.h"
 
@@ -30,8 +31,16 @@ inline void* next_address(Symbol symbol) {
   return known != nullptr ? known : find_next_address(symbol);
 }
 
+enum class Definer : uint8_t { unknown, libc, other };
+inline constinit Definer next_definers[static_cast<size_t>(Symbol::count)]{};
+
+Definer find_next_definer(Symbol symbol);
+
 // False if a library of the program's wraps the function, or has one of its own by that name.
-bool is_next_libc(Symbol symbol);
+inline bool is_next_libc(Symbol symbol) {
+  const Definer known = next_definers[static_cast<size_t>(symbol)];
+  return (known != Definer::unknown ? known : find_next_definer(symbol)) == Definer::libc;
+}
 
 }  // namespace libstat
 

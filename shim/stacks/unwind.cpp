@@ -112,7 +112,9 @@ const void* find_table_or_stop(void* address, void* bases) {
   if (table != nullptr) return table;
   if (depth < std::size(addresses)) addresses[depth++] = static_cast<char*>(address) + 1;
   // Not by name, which would reach our own hook.
-  reinterpret_cast<decltype(&_longjmp)>(LoadedObject::libc().function("_longjmp"))(out_of_tables, 1);
+  static void* jump;
+  if (jump == nullptr) jump = LoadedObject::libc().function("_longjmp");
+  reinterpret_cast<decltype(&_longjmp)>(jump)(out_of_tables, 1);
   return nullptr;
 }
 
