@@ -1,6 +1,7 @@
 #include "shim/heap/gap.h"
 
 #include <bit>
+#include <optional>
 #include <utility>
 
 #include "shim/platform/budget.h"
@@ -19,19 +20,31 @@ constexpr uint64_t kMostBytes = uint64_t{1} << 36;
 constexpr uint64_t kSamplesPerPeak = 256;
 // More would add little but memory.
 constexpr uint64_t kMostSamplesPerHeap = 4096;
-// Stacks take one part in this many of elapsed time.
+// Stacks take one part in this many of busy_ns.
 constexpr uint64_t kParts = 300;
+constexpr uint64_t kStepNs = kMillisecond;
 
 // The most that they may take while the heap grows.
 constinit Budget<150, 2 * kMillisecond> growth_budget;
 constinit Budget<1000, kMillisecond> extra_budget;
-uint64_t started_ns, narrowed_ns;
+// The CPU time of the threads that allocate, and a little of elapsed time. That alone would
+// charge a program for every other that shares its processor.
+uint64_t busy_ns;
+uint64_t followed_ns;
 uint64_t widest_bytes;  // of this epoch; 0 while the gap is as it began
 int64_t step_live_bytes;
 
 // The cost that widens the gap e-fold. A run that has lasted can afford to react more slowly.
-uint64_t inertia_ns(uint64_t now_ns) {
-  return std::clamp((now_ns - started_ns) / kParts / 2, 100 * kMicrosecond, 500 * kMicrosecond);
+uint64_t inertia_ns() {
+  return std::clamp(load(busy_ns) / kParts / 2, 100 * kMicrosecond, 500 * kMicrosecond);
+}
+
+// What the thread has used since it was last asked.
+std::optional<uint64_t> take_cpu_ns(Thread& thread, uint64_t now_ns) {
+  const uint64_t cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  if (cpu_ns == format::kUnknown) return std::nullopt;
+  // The clock runs on over an exec, and starts again for the record's next thread.
+  return std::min(cpu_ns - std::exchange(thread.taken_cpu_ns, cpu_ns), now_ns - thread.record->start_ns);
 }
 
 int64_t live_bytes() {
@@ -52,26 +65,28 @@ void narrow_to(uint64_t narrower_bytes) {
 
 void start(uint64_t now_ns) {
   bytes = is_steered() ? kFirstBytes : trace::process->stack_gap_bytes;
-  widest_bytes = 0;
-  started_ns = now_ns;
-  narrowed_ns = now_ns + kMillisecond;
+  widest_bytes = busy_ns = 0;
+  followed_ns = now_ns + kStepNs;
   step_live_bytes = static_cast<int64_t>(trace::process->inherited_bytes);
-  growth_budget.start(now_ns, kMillisecond);
-  extra_budget.start(now_ns, 100 * kMicrosecond);
+  growth_budget.start(0, kMillisecond);
+  extra_budget.start(0, 100 * kMicrosecond);
 }
 
-void follow_time(uint64_t now_ns) {
-  const uint64_t before_ns = load(narrowed_ns);
-  if (now_ns < before_ns + kMillisecond || !is_steered()) return;
-  store(narrowed_ns, now_ns);
+void follow_time(Thread& thread, uint64_t now_ns) {
+  const uint64_t before_ns = load(followed_ns);
+  if (now_ns < before_ns + kStepNs || !is_steered()) return;
+  store(followed_ns, now_ns);
+  const uint64_t elapsed_ns = now_ns - before_ns;
+  const uint64_t step_ns = take_cpu_ns(thread, now_ns).value_or(elapsed_ns) + elapsed_ns / 16;
+  fetch_add(busy_ns, step_ns);
   if (load(widest_bytes) == 0) return narrow_to(kDenseBytes);
-  const uint64_t earned_ns = (now_ns - before_ns) / kParts;
-  const uint64_t inertia = inertia_ns(now_ns);
+  const uint64_t earned_ns = step_ns / kParts;
+  const uint64_t inertia = inertia_ns();
   narrow_to(load(bytes) * inertia / (inertia + earned_ns % inertia) >>
             std::min<uint64_t>(earned_ns / inertia, 32));
 }
 
-void follow_growth(Thread& thread, uint64_t now_ns) {
+void follow_growth(Thread& thread) {
   const int64_t live = live_bytes();
   const int64_t peak_bytes = load(trace::process->heap.peak_bytes);
   const int64_t own_peak_bytes = peak_bytes - static_cast<int64_t>(trace::process->inherited_bytes);
@@ -87,22 +102,23 @@ void follow_growth(Thread& thread, uint64_t now_ns) {
                          static_cast<uint64_t>(growth_bytes);
   const uint64_t dense_bytes = std::max(kDenseBytes, own_peak_bytes / kSamplesPerPeak)
                                << std::bit_width(churn / 2) / 2;
-  if (growth_budget.credit_ns(now_ns) > reserve_ns && dense_bytes < load(bytes)) narrow_to(dense_bytes);
+  if (growth_budget.credit_ns(load(busy_ns)) > reserve_ns && dense_bytes < load(bytes))
+    narrow_to(dense_bytes);
 }
 
-bool affords_extra(uint64_t now_ns, bool is_major) {
-  return extra_budget.credit_ns(now_ns) > (is_major ? -1000 : -200) * int64_t{kMicrosecond};
+bool affords_extra(bool is_major) {
+  return extra_budget.credit_ns(load(busy_ns)) > (is_major ? -1000 : -200) * int64_t{kMicrosecond};
 }
 
 void paid_for_stack(const Work& work, uint64_t site_sample_count, bool is_extra) {
   if (!is_steered()) return;
   const uint64_t cost_ns = work.elapsed_ns();
-  if (is_extra) return extra_budget.spend(work.start_ns, cost_ns);
-  growth_budget.spend(work.start_ns, cost_ns);
+  if (is_extra) return extra_budget.spend(load(busy_ns), cost_ns);
+  growth_budget.spend(load(busy_ns), cost_ns);
   // One more sample of a site that has many teaches little, and its free costs as much again.
   const uint64_t charge_ns = cost_ns * (1 + std::min<uint64_t>(site_sample_count / 128, 5));
   const uint64_t before_bytes = load(bytes);
-  store(bytes, std::min(kMostBytes, before_bytes + 1 + before_bytes * charge_ns / inertia_ns(work.start_ns)));
+  store(bytes, std::min(kMostBytes, before_bytes + 1 + before_bytes * charge_ns / inertia_ns()));
 }
 
 }  // namespace libstat::gap

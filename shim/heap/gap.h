@@ -17,12 +17,12 @@ inline bool is_steered() {
 }
 
 void start(uint64_t now_ns);
-void follow_time(uint64_t now_ns);
+void follow_time(Thread& thread, uint64_t now_ns);
 // Narrows it while the heap grows, since those blocks may be the peak's.
-void follow_growth(Thread& thread, uint64_t now_ns);
+void follow_growth(Thread& thread);
 
 // Whether there is time for a stack that the gap does not call for.
-bool affords_extra(uint64_t now_ns, bool is_major);
+bool affords_extra(bool is_major);
 void paid_for_stack(const Work& work, uint64_t site_sample_count, bool is_extra);
 
 }  // namespace libstat::gap

@@ -85,7 +85,7 @@ void start_thread(Thread& thread) {
 }
 
 Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
-  gap::follow_time(now_ns);
+  gap::follow_time(thread, now_ns);
   const uint32_t weight = weight_for(std::max<uint64_t>(1, (uint64_t{3} << size_class) / 4));
   Beat beat{thread.armed_calls[size_class], thread.sample_weights[size_class]};
   if (beat.call_count == 0) beat = {1, one_in(thread, weight) ? weight : 0};
@@ -114,10 +114,10 @@ uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t
       load(ledger.live_bytes) + thread.record->heap.balance.value() - thread.published_bytes;
   if (gap::is_steered() && live_bytes + growth_bytes > load(ledger.peak_bytes) + kMajorGrowthBytes) return 1;
   if (gap::is_steered() && now_ns != 0) {
-    gap::follow_time(now_ns);
+    gap::follow_time(thread, now_ns);
     const bool is_major = static_cast<int64_t>(bytes) * 64 > load(ledger.peak_bytes);
     // In a run, a block that stands only for itself would use up the budget and tell nothing of the rest.
-    if (!thread.has_rapid_large_calls && gap::affords_extra(now_ns, is_major)) return 1;
+    if (!thread.has_rapid_large_calls && gap::affords_extra(is_major)) return 1;
   }
   return draw(thread, bytes);
 }
@@ -127,7 +127,8 @@ bool is_extra(size_t bytes, uint32_t weight) {
 }
 
 void heap_has_grown(Thread& thread, uint64_t now_ns) {
-  gap::follow_growth(thread, now_ns);
+  gap::follow_time(thread, now_ns);
+  gap::follow_growth(thread);
   follow_gap(thread);
 }
 

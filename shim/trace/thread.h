@@ -62,8 +62,11 @@ struct alignas(64) Thread {
   uint32_t sample_weights[format::kSmallClassCount];  // 0 if the armed call is only a heartbeat
   uint32_t calls_per_burst, armed_frees;
   uint64_t burst_ns, settled_count, gap_epoch;
-  uint64_t step_allocated_bytes;  // when the heap last grew by a step
   uintptr_t known_arena;
+
+  // heap/gap
+  uint64_t taken_cpu_ns;
+  uint64_t step_allocated_bytes;  // when the heap last grew by a step
 
   // stacks/sites
   const void* latest_blocks[format::kShortLifeAllocations + 1];  // of those sampled
