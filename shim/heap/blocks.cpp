@@ -77,8 +77,8 @@ bool put_small_block(const void* address, const Block& block, bool plain) {
     const SizedWord word = allocator.kind == AllocatorKind::size_classes
                                ? word_for(block.requested_bytes, usable, plain)
                                : SizedWord();
-    if (int8_t spare[4]; word && !block.sampled && !crosses_leaves(index)) {
-      word.write(cell, spare);
+    if (word && !block.sampled && !crosses_leaves(index)) {
+      word.write(cell);
       return true;
     }
   } else if (block.slop_bytes <= kMaxPlainSlopBytes &&
@@ -96,13 +96,11 @@ bool put_small_block(const void* address, const Block& block, bool plain) {
 }
 
 Found take_small_block(const void* address, int8_t* cell, Block& block) {
-  int8_t spare[4];
-  int8_t* rest = nullptr;
-  if (const SizedWord word = is_chunk() ? SizedWord() : SizedWord::read(cell, spare, rest); word) {
+  const auto accept = [&](SizedWord word) {
     block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
-    SizedWord::clear(cell, rest);
-    return Found::counted;
-  }
+    return true;
+  };
+  if (!is_chunk() && SizedWord::take(cell, accept)) return Found::counted;
   const int8_t first = std::exchange(*cell, 0);
   const size_t code = is_chunk() && first > 0 ? kValueCode + first - kSlopBias
                                               : decode(static_cast<uint8_t>(first), block.sampled);

@@ -53,7 +53,7 @@ template <WindowKind kKind>
 [[gnu::always_inline]] inline void* count_small(format::HeapCounters& counters, void* address, size_t bytes,
                                                 int64_t growth_bytes, int64_t slop_bytes) {
   counters.slop_bytes += slop_bytes;
-  int64_t& pending = counters.sizes.pending[arch::highest_bit(2 * bytes + 1)];
+  int64_t& pending = counters.sizes.pending[arch::highest_bit(2 * bytes + 1, local.bit_scan_flip)];
   if ((pending += opaque(format::SizeCounters::kOneCall + static_cast<int64_t>(bytes))) >= 0) [[unlikely]] {
     return count_beat(arch::hold_as_result(address), bytes, growth_bytes);
   }
@@ -79,7 +79,7 @@ template <bool kPlain>
   if (!find_cell<kSizedAllocations>(size_class::cell_of(address), cell) || !word) [[unlikely]]
     return count_beyond_window(arch::hold_as_result(address), bytes, kPlain);
   format::HeapCounters& counters = *local.counters;
-  word.write(cell, local.thread->spare_cells);
+  word.write(cell);
   return count_small(counters, address, bytes, static_cast<int64_t>(bytes), word.slop_bytes());
 }
 
@@ -124,14 +124,10 @@ template <bool kPlain>
 [[gnu::always_inline]] inline bool retire_sized(const void* address, Block& block) {
   int8_t* cell = nullptr;
   if (!find_cell<kSizedFrees>(size_class::cell_of(address), cell)) return false;
-  int8_t* rest = nullptr;
-  const SizedWord word = SizedWord::read(cell, local.thread->spare_cells, rest);
-  if (!word || !shrink_balance(*local.counters, *local.thread, word.requested_bytes(), word.slop_bytes()))
-      [[unlikely]]
-    return false;
-  SizedWord::clear(cell, rest);
-  block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
-  return true;
+  return SizedWord::take(cell, [&](SizedWord word) {
+    block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
+    return shrink_balance(*local.counters, *local.thread, word.requested_bytes(), word.slop_bytes());
+  });
 }
 
 // True if this free is to be timed.
@@ -151,7 +147,7 @@ template <bool kPlain>
                                                 size_t bytes) {
   count_free_without_countdown(counters, false);
   counters.resize_count++;
-  if (moved) counters.copied_bytes += std::min(old_bytes, bytes);
+  counters.copied_bytes += std::min(old_bytes, bytes) & -static_cast<size_t>(moved);
 }
 
 }  // namespace libstat

@@ -4,7 +4,8 @@
 //        |  slop   |   size   |1|   wide: the block owns four cells, and they hold the word
 //        |  slop   |   code   |0|   narrow: its one cell holds the low byte, and a table gives the rest
 //
-// Programs mix the two at random, so nothing here branches on which it is.
+// Choosing between them without a branch would make a store's address wait for the cell, and with it the
+// allocator's own loads. That costs as much on real programs as the branch does, and more on most loops.
 #pragma once
 
 #include <array>
@@ -39,22 +40,20 @@ class SizedWord {
   explicit constexpr operator bool() const { return bits_ != 0; }
   bool operator==(const SizedWord&) const = default;
   [[nodiscard]] int64_t slop_bytes() const { return bits_ >> kSlopShift; }
-  // Of a word that was read.
+  // Of a word that was taken.
   [[nodiscard]] int64_t requested_bytes() const { return bits_ % (1U << kSlopShift) / 2; }
 
-  // `spare` takes what a narrow block has no cells for.
-  void write(int8_t* cell, int8_t* spare) const {
-    *cell = static_cast<int8_t>(bits_);
-    std::memcpy(arch::choose_by_parity(bits_, cell, spare), &bits_, sizeof bits_);
+  void write(int8_t* cell) const {
+    if (is_wide(bits_)) {
+      std::memcpy(cell, &bits_, sizeof bits_);
+    } else {
+      *cell = static_cast<int8_t>(bits_);
+    }
   }
 
-  // Not valid unless the cells hold one. `rest` is set for clear().
-  static SizedWord read(int8_t* cell, int8_t* spare, int8_t*& rest);
-
-  static void clear(int8_t* cell, int8_t* rest) {
-    *cell = 0;
-    std::memset(rest, 0, sizeof bits_);
-  }
+  // Clears the cells if they hold a word, and `accept` says true of it.
+  template <class Accept>
+  static bool take(int8_t* cell, Accept accept);
 
  private:
   static constexpr unsigned kSlopShift = 18;
@@ -62,6 +61,7 @@ class SizedWord {
   static constexpr size_t kWideBytes = sizeof(uint32_t) * kCellBytes;
   static_assert(format::kLargeBytes == size_t{1} << (kSlopShift - 1));
 
+  static constexpr bool is_wide(uint32_t bits) { return bits % 2 != 0; }
   static constexpr uint32_t wide_bits(size_t requested_bytes, size_t slop_bytes) {
     return static_cast<uint32_t>(slop_bytes << kSlopShift | (2 * requested_bytes + 1));
   }
@@ -81,14 +81,21 @@ class SizedWord {
   uint32_t bits_ = 0;
 };
 
-inline SizedWord SizedWord::read(int8_t* cell, int8_t* spare, int8_t*& rest) {
+template <class Accept>
+[[gnu::always_inline]] inline bool SizedWord::take(int8_t* cell, Accept accept) {
   static constexpr std::array kWidened = widened_words();
   const auto first = static_cast<uint8_t>(*cell);
   SizedWord word;
-  std::memcpy(&word.bits_, arch::choose_by_parity<const void*>(first, cell, &kWidened[first]),
-              sizeof word.bits_);
-  rest = arch::choose_by_parity(first, cell, spare);
-  return word;
+  if (is_wide(first)) [[likely]] {
+    std::memcpy(&word.bits_, cell, sizeof word.bits_);
+    if (!accept(word)) return false;
+    std::memset(cell, 0, sizeof word.bits_);
+    return true;
+  }
+  word.bits_ = kWidened[first];
+  if (!word || !accept(word)) return false;
+  *cell = 0;
+  return true;
 }
 
 // What malloc gives for each size, as the allocator has shown it. Not valid until it has. The limit lies

@@ -56,9 +56,10 @@ inline void drain_pipeline() {
 inline void relax() {
   __builtin_ia32_pause();
 }
-// Of a word that is not 0. The built-in costs two more instructions.
-inline uint64_t highest_bit(uint64_t word) {
-  asm("bsr %0, %0" : "+r"(word) : : "cc");
+// Of a word that is not 0. AMD's bsr is microcoded, and a processor without lzcnt runs that as bsr. `flip`
+// makes up the difference: it is highest_bit(1, 0).
+inline uint64_t highest_bit(uint64_t word, const uint64_t& flip) {
+  asm("lzcnt %0, %0; xor %1, %0" : "+&r"(word) : "m"(flip) : "cc");
   return word;
 }
 
@@ -70,13 +71,6 @@ inline uint64_t highest_bit(uint64_t word) {
 }
 [[gnu::always_inline]] inline void add_at_once(int64_t& word, int64_t amount) {
   asm("addq %1, %0" : "+m"(word) : "r"(amount) : "cc");
-}
-
-// Without a branch, which GCC would make of it.
-template <class T>
-[[gnu::always_inline]] inline T choose_by_parity(uint32_t word, T if_odd, T if_even) {
-  asm("test $1, %b2; cmovnz %1, %0" : "+r"(if_even) : "r"(if_odd), "r"(word) : "cc");
-  return if_even;
 }
 
 // Spares the moves that come of the compiler lending the result register out meanwhile.
@@ -126,8 +120,8 @@ inline void drain_pipeline() {
 inline void relax() {
   asm volatile("yield");
 }
-inline uint64_t highest_bit(uint64_t word) {
-  return 63 ^ __builtin_clzl(word);
+inline uint64_t highest_bit(uint64_t word, uint64_t flip) {
+  return __builtin_clzl(word) ^ flip;
 }
 
 inline bool subtract_at_once(int64_t& word, int64_t amount) {
@@ -135,11 +129,6 @@ inline bool subtract_at_once(int64_t& word, int64_t amount) {
 }
 inline void add_at_once(int64_t& word, int64_t amount) {
   __atomic_add_fetch(&word, amount, __ATOMIC_RELAXED);
-}
-
-template <class T>
-T choose_by_parity(uint32_t word, T if_odd, T if_even) {
-  return word % 2 != 0 ? if_odd : if_even;
 }
 
 inline void* hold_as_result(void* pointer) {

@@ -159,6 +159,7 @@ void begin(Thread& thread) {
   ThreadRecord& record = *thread.record;
   std::ranges::fill(thread.window_cells, 0);
   local.counters = &record.heap;
+  local.bit_scan_flip = arch::highest_bit(1, 0);
   keep_order();
   local.thread = &thread;
   store(thread.id, pthread_self());

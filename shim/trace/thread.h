@@ -42,7 +42,6 @@ struct Burst {
 // Lives in memory that a fork wipes, however it was made. Zeros close the windows, so the child's first
 // call leaves the hot path before it can count into its parent's record.
 struct alignas(64) Thread {
-  int8_t spare_cells[4];  // never read: see SizedWord
   format::ThreadRecord* record;
   uintptr_t window_cells[kWindowKindCount];
   int64_t allowance_bytes;  // how far the balance may move unpublished
@@ -112,6 +111,7 @@ struct Local {
   Thread* thread = &unattached_thread;
   format::HeapCounters* counters = nullptr;  // the thread's, while any of its windows is open
   Window windows[kWindowKindCount]{};
+  uint64_t bit_scan_flip = 0;
   Inside inside = Inside::program;
   bool was_adopted = false;
   bool is_shared = false;                   // with a clone that has no thread-local storage of its own
