@@ -1,4 +1,5 @@
 // The summary and the tables.
+#include <cmath>
 #include <regex>
 
 #include "reporter/text/numbers.h"
@@ -26,6 +27,8 @@ std::set<std::string> spellings_in(const Json& report) {
                       fmt::format("{:.1f}", value / (1 << 20)), seconds_text(value), seconds_text(value, 2),
                       duration_text(value), percent_text(value), percent_text(value, 0)});
   }
+  for (const Json& site : at(report, "highlights.peak_sites"))
+    spellings.insert(with_commas(std::max(1.0, std::ceil(100 * number(site, "share_error")))));
   return spellings;
 }
 

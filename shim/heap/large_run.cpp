@@ -1,23 +1,10 @@
 #include "shim/heap/large_run.h"
 
 #include "shim/heap/chunk_mappings.h"
-#include "shim/heap/sampler.h"
 #include "shim/timeline/ledger.h"
 
 namespace libstat {
 namespace {
-
-// A call after a pause has to show in the timeline, however little it changes.
-[[gnu::always_inline]] inline bool is_same_tick() {
-  return coarse_now_ns() == local.thread->large_coarse_ns;
-}
-
-// A call that passes the thread's high-water mark by much may set a peak, and is owed a stack.
-[[gnu::always_inline]] inline bool fits_allowance(size_t bytes, size_t old_bytes) {
-  if (bytes < format::kLargeBytes || bytes > PTRDIFF_MAX) return false;
-  const int64_t room = local.counters->balance.room - static_cast<int64_t>(bytes - old_bytes);
-  return room > -sampler::kMajorGrowthBytes && room <= local.thread->allowance_bytes;
-}
 
 // Null if it is outside the window.
 [[gnu::always_inline]] inline LargeEntry* entry_in_window(const void* address) {
@@ -83,15 +70,16 @@ bool keeps_mapping(const Block& block, size_t bytes) {
 
 }  // namespace
 
-bool may_allocate_in_run(size_t bytes) {
-  return fits_allowance(bytes, 0) && is_same_tick();
-}
-
 void* count_allocation_in_run(void* address, size_t bytes) {
   LargeEntry* entry = entry_in_window(address);
   if (entry != nullptr && address != nullptr && !is_mapped_chunk(address) &&
       !is_in_new_arena(*local.thread, address)) [[likely]] {
-    clear_small_cell(address);
+    int8_t* cell = nullptr;
+    if (find_cell<kChunkFrees>(chunk::cell_of(address), cell) ||
+        find_cell<kSizedFrees>(size_class::cell_of(address), cell))
+      *cell = 0;
+    else
+      clear_small_cell(address);
     return count_in_run(*entry, address, measure(address, bytes), {});
   }
   return count_generally(nullptr, {}, address, bytes);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "shim/heap/counting.h"
+#include "shim/heap/sampler.h"
 
 namespace libstat {
 
@@ -14,7 +15,22 @@ namespace libstat {
   return thread.has_rapid_large_calls && thread.untimed_large_calls > 0 && local.inside == Inside::program;
 }
 
-bool may_allocate_in_run(size_t bytes);
+// A call after a pause has to show in the timeline, however little it changes.
+[[gnu::always_inline]] inline bool is_same_tick() {
+  return coarse_now_ns() == local.thread->large_coarse_ns;
+}
+
+// A call that passes the thread's high-water mark by much may set a peak, and is owed a stack.
+[[gnu::always_inline]] inline bool fits_allowance(size_t bytes, size_t old_bytes) {
+  if (bytes < format::kLargeBytes || bytes > PTRDIFF_MAX) return false;
+  const int64_t room = local.counters->balance.room - static_cast<int64_t>(bytes - old_bytes);
+  return room > -sampler::kMajorGrowthBytes && room <= local.thread->allowance_bytes;
+}
+
+[[gnu::always_inline]] inline bool may_allocate_in_run(size_t bytes) {
+  return fits_allowance(bytes, 0) && is_same_tick();
+}
+
 void* count_allocation_in_run(void* address, size_t bytes);
 
 // Each comes before the real call. False, with nothing done, unless the call can count as part of the run.

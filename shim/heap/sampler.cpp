@@ -14,8 +14,11 @@ constexpr uint32_t kMostCallsPerBeat = 4096;
 constexpr uint64_t kCallBytes = 32;
 
 // True with probability 1/n.
+bool is_one_in(uint64_t random, uint64_t n) {
+  return static_cast<__uint128_t>(random) * n >> 64 == 0;
+}
 bool one_in(Thread& thread, uint64_t n) {
-  return n == 1 || static_cast<__uint128_t>(next_random(thread)) * n >> 64 == 0;
+  return n == 1 || is_one_in(next_random(thread), n);
 }
 
 // -ln(u) for a uniform u, with 16 bits of fraction. In integers, to stay clear of libm and the program's
@@ -101,9 +104,9 @@ Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
   return beat;
 }
 
-uint32_t draw(Thread& thread, size_t bytes) {
+uint32_t draw_by(uint64_t random, size_t bytes) {
   const uint32_t weight = weight_for(bytes);
-  return one_in(thread, weight) ? weight : 0;
+  return is_one_in(random, weight) ? weight : 0;
 }
 
 uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns) {

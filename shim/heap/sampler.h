@@ -6,6 +6,7 @@
 // without bias. It is cut short at a heartbeat, which keeps the timeline and the call timer going.
 #pragma once
 
+#include "shim/heap/gap.h"
 #include "shim/platform/flat_map.h"
 #include "shim/trace/thread.h"
 
@@ -36,8 +37,16 @@ inline void tally_large(Thread& thread, size_t bytes) {
   thread.record->heap.sizes.add_large(bytes);
   thread.settled_count++;
 }
-// Each gives the block's weight, which is 0 unless it is a sample. The second favours those that matter most.
-uint32_t draw(Thread& thread, size_t bytes);
+
+// Each gives the block's weight, which is 0 unless it is a sample.
+uint32_t draw_by(uint64_t random, size_t bytes);
+[[gnu::always_inline]] inline uint32_t draw(Thread& thread, size_t bytes) {
+  const uint64_t random = next_random(thread);
+  // The weight is over half of gap/bytes, which settles most draws without a division.
+  const auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random) * load(gap::bytes) >> 64);
+  return point / 4 > bytes ? 0 : draw_by(random, bytes);
+}
+// Favours those that matter most.
 uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
 // Whether it was a sample by that favour.
 bool is_extra(size_t bytes, uint32_t weight);
