@@ -1,9 +1,11 @@
 #include "shim/trace/records.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "shim/platform/lock.h"
 #include "shim/platform/pages.h"
+#include "shim/platform/signals.h"
 #include "shim/trace/file.h"
 
 namespace libstat::trace {
@@ -70,6 +72,9 @@ bool begin_image(size_t first_extent_bytes) {
 format::RecordHeader* add_bytes(size_t bytes, size_t alignment) {
   bytes = round_up(bytes, format::kRecordAlignment);
   const size_t most_bytes = bytes + alignment - format::kRecordAlignment;
+  // Growing the file is slow, and a handler that came meanwhile would lose its record.
+  std::optional<SignalsBlocked> blocked;
+  if (most_bytes > load(room_bytes) && load(retry_at_ns) == 0) blocked.emplace();
   const Holding holding(records_lock);
   if (!holding || (most_bytes > room_bytes && !make_room(most_bytes))) {
     count_lost_record();
