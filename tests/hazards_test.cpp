@@ -88,7 +88,7 @@ TEST_CASE("a plugin loaded in another's place is unwound by its own tables") {
   CHECK(bytes_by_module["replaced_plugin_successor"] == 2e6);
 }
 
-TEST_CASE("a library's own function is reached, though libc has one of that name") {
+TEST_CASE("a library's own function or variable is reached, though libc has one of that name") {
   const std::string library = program("own_library_calls.so");
   CHECK(run({program("own_library_calls")}, {.env = {{"LD_PRELOAD", library}}}).status == 0);
   const Recording recording({program("own_library_calls")},

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "shim/hooks/list.h"
+#include "shim/platform/arch.h"
 
 namespace libstat {
 
@@ -50,6 +51,10 @@ inline bool is_next_libc(Symbol symbol) {
 #define LIBSTAT_HOOK(Result, name, parameters)    \
   LIBSTAT_DECLARE_HOOK(Result, name, parameters); \
   Result hook_##name parameters
+
+// For a hook with a name that a library might use for a variable or function of its own. Only a reference to
+// libc's version then reaches the hook (check_match, in glibc's elf/dl-lookup.c).
+#define LIBSTAT_COMMON_WORD(name) asm(".symver " #name ", " #name "@" LIBSTAT_OLDEST_VERSION ", remove")
 
 #define LIBSTAT_NEXT(name) reinterpret_cast<decltype(&hook_##name)>(next_address(Symbol::name))
 #define LIBSTAT_KNOWN_NEXT(name) reinterpret_cast<decltype(&hook_##name)>(known_next_address(Symbol::name))

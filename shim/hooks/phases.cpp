@@ -86,4 +86,7 @@ LIBSTAT_HOOK(int, kill, (pid_t pid, int signal)) {
   return LIBSTAT_NEXT(kill)(pid, signal);
 }
 
+LIBSTAT_COMMON_WORD(daemon);
+LIBSTAT_COMMON_WORD(kill);
+
 }  // namespace libstat

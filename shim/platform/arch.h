@@ -1,4 +1,4 @@
-// All that is particular to a processor: this file, arch.cpp and the version script beside them.
+// All that is particular to a processor: this file, arch.cpp and the version scripts beside them.
 #pragma once
 
 #include <elf.h>
@@ -14,8 +14,8 @@ inline constexpr uint32_t kJumpSlot = R_X86_64_JUMP_SLOT;
 inline constexpr uint32_t kGlobalData = R_X86_64_GLOB_DAT;
 inline constexpr uint32_t kAbsolute = R_X86_64_64;
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;
-// glibc keeps two kinds of condition variable here, under these symbol versions.
-#define LIBSTAT_OLD_CONDITION_VERSION "GLIBC_2.2.5"
+#define LIBSTAT_OLDEST_VERSION "GLIBC_2.2.5"
+// glibc keeps a second kind of condition variable here, under this symbol version.
 #define LIBSTAT_NEW_CONDITION_VERSION "GLIBC_2.3.2"
 // In the names of libunwind's accessors, which the shim needs to make it safe.
 #define LIBSTAT_LIBUNWIND_TARGET "x86_64"
@@ -96,6 +96,7 @@ inline constexpr uint32_t kJumpSlot = R_AARCH64_JUMP_SLOT;
 inline constexpr uint32_t kGlobalData = R_AARCH64_GLOB_DAT;
 inline constexpr uint32_t kAbsolute = R_AARCH64_ABS64;
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_AARCH64;
+#define LIBSTAT_OLDEST_VERSION "GLIBC_2.17"
 
 inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
   register long x8 asm("x8") = number;

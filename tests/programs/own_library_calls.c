@@ -1,11 +1,24 @@
-// The library has functions of its own under libc's names, and the program checks that it reaches them.
+// The library has functions and variables of its own under libc's names, which must still be reached.
 // plugin: yes
-#include <unistd.h>
+#include <stddef.h>
 
+int execvp(const char* name, char* const arguments[]);
 int mtx_lock(void* mutex);
 int waitpid(int pid, int* status, int options);
 
 #ifdef PLUGIN
+int daemon = 7;
+int pause;
+
+double poll(double interval) {
+  return 2 * interval;
+}
+
+static int use_common_words(void) {
+  pause = daemon++;
+  return pause == 7 && poll(1.25) == 2.5;
+}
+
 // As in portable thread libraries, where success is 1.
 int mtx_lock(void* mutex) {
   return mutex != NULL;
@@ -16,7 +29,7 @@ int waitpid(int pid, int* status, int options) {
 }
 
 int execvp(const char* name, char* const arguments[]) {
-  return name[0] + (arguments[0] == NULL);
+  return name[0] + (arguments[0] == NULL && use_common_words());
 }
 #else
 int main(void) {
