@@ -8,6 +8,10 @@
 
 namespace libstat::arch {
 
+struct Frame {
+  uintptr_t address, stack_pointer, frame_pointer;
+};
+
 #if defined(__x86_64__)
 
 inline constexpr uint32_t kJumpSlot = R_X86_64_JUMP_SLOT;
@@ -25,9 +29,6 @@ inline constexpr unsigned kFramePointerColumn = 6, kStackPointerColumn = 7, kRet
 inline constexpr uint32_t kPreservedColumns = 1U << 3 | 1U << 6 | 0xfU << 12;
 #define LIBSTAT_FRAME_RULE_REGISTERS 18
 
-struct Frame {
-  uintptr_t address, stack_pointer, frame_pointer;
-};
 // The frame pointer comes first, since the compiler may choose its register for another result.
 [[gnu::always_inline]] inline Frame here() {
   Frame frame{};
@@ -97,6 +98,11 @@ inline constexpr uint32_t kGlobalData = R_AARCH64_GLOB_DAT;
 inline constexpr uint32_t kAbsolute = R_AARCH64_ABS64;
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_AARCH64;
 #define LIBSTAT_OLDEST_VERSION "GLIBC_2.17"
+
+// libgcc gives no frame rules here, so no walk starts from it.
+inline Frame here() {
+  return {};
+}
 
 inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
   register long x8 asm("x8") = number;

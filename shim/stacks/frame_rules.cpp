@@ -62,17 +62,12 @@ Rule read_rule(uintptr_t next_address) {
                                                            : Shape::unusual};
 }
 
+// The result lasts until the next call.
 [[gnu::noinline]] Rule& learn_rule(uintptr_t next_address) {
   static Rule unkept;
   const Rule rule = read_rule(next_address);
   Rule* slot = rules.find_or_add(next_address);
   return *(slot != nullptr ? slot : &unkept) = rule;
-}
-
-// The result lasts until the next call.
-[[gnu::always_inline]] inline Rule& rule_before(uintptr_t next_address, uint16_t& hint) {
-  Rule* known = rules.find_from(hint, next_address);
-  return known != nullptr ? *known : learn_rule(next_address);
 }
 
 uintptr_t word_at(uintptr_t address) {
@@ -86,33 +81,44 @@ void follow(uint64_t code_epoch) {
   rules_epoch = code_epoch;
 }
 
-bool walk(std::span<void*> addresses, uintptr_t* slots, size_t& depth) {
-  auto [address, stack_pointer, frame_pointer] = arch::here();
+Outcome walk(arch::Frame start, bool may_learn, Walk& result) {
+  auto [address, stack_pointer, frame_pointer] = start;
   const uintptr_t stack_high = local.stack_high;
+  const std::span addresses = result.addresses;
+  uintptr_t* slot = result.slots;
+  uintptr_t frame_pointer_slot = 0;
   static uint16_t first_hint;
   uint16_t* hint = &first_hint;
-  for (size_t count = 0; address != 0 && count < addresses.size();) {
-    Rule& rule = rule_before(address, *hint);
-    hint = &rule.caller_hint;
-    addresses[count] = reinterpret_cast<void*>(address);
-    depth = ++count;
-    if (rule.shape != Shape::plain) return rule.shape == Shape::outermost;
-    const uintptr_t end =
-        (rule.base_register == arch::kStackPointerColumn ? stack_pointer : frame_pointer) + rule.offset;
-    if (end < stack_pointer + std::max(kWordBytes, -rule.frame_pointer_offset) || end > stack_high)
-      return false;
-    if (rule.frame_pointer_offset != 0) frame_pointer = word_at(end + rule.frame_pointer_offset);
-    address = word_at(slots[count - 1] = end - kWordBytes);
+  for (size_t depth = 0; address != 0 && depth < addresses.size();) {
+    Rule* rule = rules.find_from(*hint, address);
+    if (rule == nullptr && !may_learn) return Outcome::new_frame;
+    if (rule == nullptr) rule = &learn_rule(address);
+    hint = &rule->caller_hint;
+    addresses[depth] = reinterpret_cast<void*>(address);
+    result.depth = ++depth;
+    if (rule->shape == Shape::outermost) break;
+    if (rule->shape != Shape::plain) return Outcome::unusual_frame;
+    const bool from_stack_pointer = rule->base_register == arch::kStackPointerColumn;
+    const uintptr_t end = (from_stack_pointer ? stack_pointer : frame_pointer) + rule->offset;
+    if (end < stack_pointer + std::max(kWordBytes, -rule->frame_pointer_offset) || end > stack_high)
+      return Outcome::unusual_frame;
+    // Such a frame may differ in size from one call to the next.
+    if (!from_stack_pointer && frame_pointer_slot != 0) *slot++ = frame_pointer_slot;
+    if (rule->frame_pointer_offset != 0)
+      frame_pointer = word_at(frame_pointer_slot = end + rule->frame_pointer_offset);
+    address = word_at(*slot++ = end - kWordBytes);
     stack_pointer = end;
   }
-  return true;
+  result.slot_count = slot - result.slots;
+  return Outcome::whole;
 }
 
 bool leads_somewhere(_Unwind_Context* frame) {
   int is_interrupted = 0;
   const uintptr_t next_address = _Unwind_GetIPInfo(frame, &is_interrupted);
-  uint16_t hint = 0;
-  const Rule rule = rule_before(is_interrupted != 0 ? next_address + 1 : next_address, hint);
+  const uintptr_t key = is_interrupted != 0 ? next_address + 1 : next_address;
+  const Rule* known = rules.find(key);
+  const Rule rule = known != nullptr ? *known : learn_rule(key);
   // Only compilers and libc write expressions.
   if (rule.shape == Shape::expression) return true;
   const uintptr_t stack_pointer = _Unwind_GetCFA(frame);
@@ -134,8 +140,8 @@ void reset_after_fork() {
 #else
 
 void follow(uint64_t /*code_epoch*/) {}
-bool walk(std::span<void*> /*addresses*/, uintptr_t* /*slots*/, size_t& /*depth*/) {
-  return false;
+Outcome walk(arch::Frame /*start*/, bool /*may_learn*/, Walk& /*result*/) {
+  return Outcome::unusual_frame;
 }
 bool leads_somewhere(_Unwind_Context* /*frame*/) {
   return true;

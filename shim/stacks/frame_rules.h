@@ -7,15 +7,24 @@
 #include <cstdint>
 #include <span>
 
+#include "shim/platform/arch.h"
+
 namespace libstat::frame_rules {
 
 // Drops the rules if code has been unloaded.
 void follow(uint64_t code_epoch);
 
-// Fills in `depth` return addresses, and the slots on the stack that held all but the first, many times
-// faster than a general unwinder. Only for a thread on its own stack, with room to spare. False at a frame
-// that needs a general one, such as a signal's.
-bool walk(std::span<void*> addresses, uintptr_t* slots, size_t& depth);
+struct Walk {
+  std::span<void*> addresses;
+  // The words of the stack that decided the walk, two for each address at most.
+  uintptr_t* slots;
+  size_t depth, slot_count;
+};
+enum class Outcome { whole, new_frame, unusual_frame };
+
+// Many times faster than a general unwinder, for a frame on the thread's own stack. Learning a new frame's
+// rule takes a kilobyte of stack or more.
+Outcome walk(arch::Frame start, bool may_learn, Walk& result);
 
 // GCC's unwinder believes every table, and hand-written assembly sometimes has a wrong one.
 // False if stepping out of this frame would read memory that is not there.

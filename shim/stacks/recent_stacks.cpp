@@ -16,7 +16,7 @@ struct Stack {
   uint32_t frame_id;
   uint32_t slot_count;
   uint32_t offsets[kMaxSlots];  // from the base
-  uintptr_t return_addresses[kMaxSlots];
+  uintptr_t words[kMaxSlots];
 };
 
 // Apart from the stacks, so that a search touches few pages.
@@ -41,8 +41,7 @@ uint32_t find(uintptr_t base, uint64_t code_epoch) {
     const Stack& stack = stacks[i];
     if (depths[i] != depth || stack.code_epoch != code_epoch) continue;
     size_t slot = 0;
-    while (slot < stack.slot_count && word_at(base + stack.offsets[slot]) == stack.return_addresses[slot])
-      slot++;
+    while (slot < stack.slot_count && word_at(base + stack.offsets[slot]) == stack.words[slot]) slot++;
     if (slot == stack.slot_count) return stack.frame_id;
   }
   return 0;
@@ -51,7 +50,9 @@ uint32_t find(uintptr_t base, uint64_t code_epoch) {
 void remember(uintptr_t base, uint64_t code_epoch, std::span<const uintptr_t> slots, uint32_t frame_id) {
   const uintptr_t depth = depth_of(base);
   // The first few are the unwinder's own, below the base.
-  slots = {std::ranges::lower_bound(slots, base), slots.end()};
+  const auto last_own =
+      std::find_if(slots.rbegin(), slots.rend(), [&](uintptr_t slot) { return slot < base; });
+  slots = {last_own.base(), slots.end()};
   if (slots.empty() || slots.size() > kMaxSlots || depth == 0 || depth > UINT32_MAX) return;
 
   const size_t index = stored_count++ % kStackCount;
@@ -62,7 +63,7 @@ void remember(uintptr_t base, uint64_t code_epoch, std::span<const uintptr_t> sl
   stack.slot_count = 0;
   for (const uintptr_t slot : slots) {
     stack.offsets[stack.slot_count] = static_cast<uint32_t>(slot - base);
-    stack.return_addresses[stack.slot_count++] = word_at(slot);
+    stack.words[stack.slot_count++] = word_at(slot);
   }
 }
 

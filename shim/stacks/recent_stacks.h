@@ -1,6 +1,6 @@
 // Loops allocate from the same few stacks again and again. If the stack is as deep as a recent one, and each
-// of that one's return addresses is still in its place, it is that stack, and needs no unwinding.
-// The caller holds stacks_lock.
+// of that one's return addresses and frame pointers is still in its place, it is that stack, and needs no
+// unwinding. The caller holds stacks_lock.
 #pragma once
 
 #include <cstdint>

@@ -16,13 +16,18 @@
 namespace libstat {
 namespace {
 
+using frame_rules::Outcome;
+
 constexpr size_t kShimFrames = 16;
 constexpr size_t kPrivateStackBytes = 64 << 10;
 constexpr size_t kRoomNeededBytes = 24 << 10;
 
 LIBSTAT_BUFFER void* addresses[kMaxDepth + kShimFrames];
-LIBSTAT_BUFFER uintptr_t slots[std::size(addresses)];
-size_t depth, slot_count;
+LIBSTAT_BUFFER uintptr_t slots[2 * std::size(addresses)];
+constinit frame_rules::Walk walked{addresses, slots, 0, 0};
+constinit size_t& depth = walked.depth;
+arch::Frame first_frame;
+Outcome outcome;
 jmp_buf out_of_tables;
 char* private_stack;
 uintptr_t shim_start, shim_end;
@@ -40,11 +45,15 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* /*unused*/) {
                                                                                : _URC_END_OF_STACK;
 }
 
-bool walk_by_rules() {
-  if (_setjmp(out_of_tables) != 0) return true;
-  if (!frame_rules::walk(addresses, slots, depth)) return false;
-  slot_count = depth - 1;
-  return true;
+void walk_and_learn() {
+  depth = 0;
+  if (_setjmp(out_of_tables) == 0) {
+    outcome = frame_rules::walk(first_frame, true, walked);
+  } else {
+    // libunwind may get further, by the frame pointer.
+    outcome =
+        trace::process->stack_mode == format::StackMode::automatic ? Outcome::whole : Outcome::unusual_frame;
+  }
 }
 
 void walk_with_gcc() {
@@ -79,7 +88,7 @@ void prepare(uint64_t code_epoch) {
     shim_end = address_of(shim.dlfo_map_end);
   }
   frame_rules::follow(code_epoch);
-  depth = slot_count = 0;
+  depth = walked.slot_count = 0;
 }
 
 }  // namespace
@@ -89,10 +98,15 @@ Unwound unwind(uint64_t code_epoch) {
   prepare(code_epoch);
   const uintptr_t here = address_of(__builtin_frame_address(0));
   const bool has_room = here < local.stack_high && here > local.stack_low + kRoomNeededBytes;
-  if (!has_room || !walk_by_rules()) walk_generally(libunwind::is_ready(code_epoch), has_room);
+  first_frame = arch::here();
+  outcome = here < local.stack_high && here > local.stack_low ? frame_rules::walk(first_frame, false, walked)
+                                                              : Outcome::unusual_frame;
+  // A small stack may have been carved out of the thread's own, so room is trusted only for want of better.
+  if (outcome == Outcome::new_frame && !walk_on_private_stack(walk_and_learn) && has_room) walk_and_learn();
+  if (outcome != Outcome::whole) walk_generally(libunwind::is_ready(code_epoch), has_room);
   errno = saved_errno;
   const size_t kept = std::remove_if(addresses, addresses + depth, is_shim) - addresses;
-  return {{addresses, std::min(kept, kMaxDepth)}, {slots, slot_count}};
+  return {{addresses, std::min(kept, kMaxDepth)}, {slots, walked.slot_count}};
 }
 
 void use_each_unwinder(uint64_t code_epoch) {

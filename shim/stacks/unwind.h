@@ -10,7 +10,7 @@ inline constexpr size_t kMaxDepth = 128;
 
 struct Unwound {
   std::span<void* const> addresses;
-  // Where on the stack each return address lies, the shim's too. Empty unless every frame was a plain one.
+  // The addresses of the words that decided it, in the shim's frames too. Empty unless every frame was plain.
   std::span<const uintptr_t> slots;
 };
 
