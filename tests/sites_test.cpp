@@ -180,6 +180,18 @@ TEST_CASE("a stack is whole through variable, realigned and signal frames") {
                                        "variable_frame handler odd_frames main _start "});
 }
 
+TEST_CASE("a stack is not taken for another whose return addresses it has left in place") {
+  const Json report = Recording({program("known_sites"), "lookalikes"}, with_stacks("all")).json({"sites"});
+  REQUIRE(at(report, "sites").size() == 2);
+  for (const Json& site : at(report, "sites")) CHECK(number(site, "allocation_count") == 100'000);
+}
+
+TEST_CASE("a run of large blocks leaves samples for the small ones that follow") {
+  const Json report = Recording({program("known_sites"), "after_large"}).json({"sites", "--by", "end"});
+  CHECK(at(report, "sites.0.stack.0.function") == "medium");
+  CHECK(number(report, "sites.0.live_at_end_bytes") > 3'500'000 / 2);
+}
+
 TEST_CASE("no process's sites claim more than its exact totals, and their errors still reach the truth") {
   // Each of 100 forks holds 201,600 bytes, and about one in four has a sample, which stands for 650,000.
   const Recording recording({program("small_forks")}, with_stacks("500000"));
@@ -280,6 +292,8 @@ TEST_CASE("sites that fall short of the total by more than their error are not p
   CHECK(notes().empty());
   *run.figures[Figure::max_live_bytes] *= 2;
   CHECK(notes().at(0).code == "few_samples");
+  const Estimate top = rank_sites(run, symbolizer).sites.at(0).live_at_peak_bytes;
+  CHECK(top.margin() > 0.9 * static_cast<double>(top.value));
 }
 
 TEST_CASE("slop that was not observed is not ranked as 0") {

@@ -19,17 +19,6 @@ namespace {
 // Below this, a sum of samples is far from normally distributed, and its interval is too narrow.
 constexpr uint64_t kFewSamples = 30;
 
-// Whether the total holds blocks that were inherited over a fork, and that no site in the ranking stands for.
-bool total_has_inherited(const Run& run, const SiteRanking& ranking) {
-  const bool inherits = std::any_of(run.processes.begin(), run.processes.end(), [](const Process& process) {
-    return process.figures[Figure::inherited_bytes].value_or(0) > 0;
-  });
-  const bool includes_inherited =
-      ranking.measure == Measure::end ||
-      (ranking.measure == Measure::peak && (run.processes.size() == 1 || ranking.peak_process != nullptr));
-  return inherits && includes_inherited;
-}
-
 std::string amount_text(const HeapSite& site, Measure measure) {
   return figure_text(info(measure).unit, measured(site, measure).value);
 }
@@ -118,8 +107,8 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
   };
   const Estimate& sum = measured(ranking.sum, ranking.measure);
   const bool misses_some = ranking.total && sum.value < 0.95 * *ranking.total;
-  const bool lacks_inherited = total_has_inherited(run, ranking);
-  const bool lacks_processes = ranking.peak_is_partial && ranking.measure == Measure::peak;
+  const bool lacks_inherited = ranking.total_has_inherited;
+  const bool lacks_processes = ranking.total_has_others();
   // A shortfall beyond the margin shows that heavy samples were missed, and so that the errors are too
   // narrow.
   const bool falls_short = misses_some && !lacks_inherited && !lacks_processes &&

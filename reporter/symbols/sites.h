@@ -69,6 +69,9 @@ struct SiteRanking {
   bool peak_is_partial = false;
   // The exact figure that the measure's sum estimates, if there is one.
   std::optional<Number> total;
+  // Why the sites may rightly fall short of it: a fork's blocks, or processes whose sites are not known then.
+  bool total_has_inherited = false;
+  [[nodiscard]] bool total_has_others() const { return peak_is_partial && measure == Measure::peak; }
 
   // From 0 to 1. The shares of all sites never add up to more than 1.
   [[nodiscard]] double share(const HeapSite& site) const;

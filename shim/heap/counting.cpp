@@ -124,8 +124,7 @@ void sample_block(Work& work, const void* address, uint32_t weight) {
     if (site == nullptr) mark_sampled(address, block, false);
   }
   if (site == nullptr) trace::count_lost_record();
-  gap::paid_for_stack(work, site == nullptr ? 0 : site->sample_count,
-                      sampler::is_extra(block.requested_bytes, weight));
+  gap::paid_for_stack(work, block.requested_bytes, weight, site == nullptr ? 0 : site->sample_count);
 }
 
 void* count_beyond_window(void* address, size_t bytes, bool plain) {

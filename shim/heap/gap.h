@@ -7,9 +7,14 @@
 
 namespace libstat::gap {
 
-inline uint64_t bytes;
-// Rises when the gap has narrowed so much that countdowns should be drawn again.
+// Large blocks have their own, or a run of them would leave the small ones without a sample.
+inline uint64_t small_bytes, large_bytes;
+// Rises when the small gap has narrowed so much that countdowns should be drawn again.
 inline uint64_t epoch;
+
+inline uint64_t& for_block(size_t bytes) {
+  return bytes < format::kLargeBytes ? small_bytes : large_bytes;
+}
 
 inline bool is_steered() {
   return trace::process->stack_mode == format::StackMode::automatic ||
@@ -17,12 +22,10 @@ inline bool is_steered() {
 }
 
 void start(uint64_t now_ns);
-void follow_time(Thread& thread, uint64_t now_ns);
-// Narrows it while the heap grows, since those blocks may be the peak's.
-void follow_growth(Thread& thread);
+void follow_time(uint64_t now_ns);
+// Narrows the small gap while the heap grows, since those blocks may be the peak's.
+void follow_growth();
 
-// Whether there is time for a stack that the gap does not call for.
-bool affords_extra(bool is_major);
-void paid_for_stack(const Work& work, uint64_t site_sample_count, bool is_extra);
+void paid_for_stack(const Work& work, size_t block_bytes, uint32_t weight, uint64_t site_sample_count);
 
 }  // namespace libstat::gap

@@ -51,8 +51,9 @@ uint64_t calls_until_sample(Thread& thread, uint32_t weight) {
 
 [[gnu::always_inline]] inline uint32_t weight_for(uint64_t bytes) {
   if (trace::process->stack_mode == format::StackMode::all) return 1;
+  const uint64_t gap_bytes = load(gap::for_block(bytes));
   bytes += gap::is_steered() ? kCallBytes : 0;
-  return static_cast<uint32_t>(std::clamp<uint64_t>((load(gap::bytes) + bytes / 2) / bytes, 1, kMostWeight));
+  return static_cast<uint32_t>(std::clamp<uint64_t>((gap_bytes + bytes / 2) / bytes, 1, kMostWeight));
 }
 
 // Sets the class's total, with `armed_calls` until its next beat, so that it reads right at every step.
@@ -88,7 +89,7 @@ void start_thread(Thread& thread) {
 }
 
 Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
-  gap::follow_time(thread, now_ns);
+  gap::follow_time(now_ns);
   const uint32_t weight = weight_for(std::max<uint64_t>(1, (uint64_t{3} << size_class) / 4));
   Beat beat{thread.armed_calls[size_class], thread.sample_weights[size_class]};
   if (beat.call_count == 0) beat = {1, one_in(thread, weight) ? weight : 0};
@@ -116,22 +117,13 @@ uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t
   const int64_t live_bytes =
       load(ledger.live_bytes) + thread.record->heap.balance.value() - thread.published_bytes;
   if (gap::is_steered() && live_bytes + growth_bytes > load(ledger.peak_bytes) + kMajorGrowthBytes) return 1;
-  if (gap::is_steered() && now_ns != 0) {
-    gap::follow_time(thread, now_ns);
-    const bool is_major = static_cast<int64_t>(bytes) * 64 > load(ledger.peak_bytes);
-    // In a run, a block that stands only for itself would use up the budget and tell nothing of the rest.
-    if (!thread.has_rapid_large_calls && gap::affords_extra(is_major)) return 1;
-  }
+  if (now_ns != 0) gap::follow_time(now_ns);
   return draw(thread, bytes);
 }
 
-bool is_extra(size_t bytes, uint32_t weight) {
-  return bytes >= format::kLargeBytes && weight == 1 && weight_for(bytes) > 1;
-}
-
 void heap_has_grown(Thread& thread, uint64_t now_ns) {
-  gap::follow_time(thread, now_ns);
-  gap::follow_growth(thread);
+  gap::follow_time(now_ns);
+  gap::follow_growth();
   follow_gap(thread);
 }
 

@@ -43,13 +43,11 @@ uint32_t draw_by(uint64_t random, size_t bytes);
 [[gnu::always_inline]] inline uint32_t draw(Thread& thread, size_t bytes) {
   const uint64_t random = next_random(thread);
   // The weight is over half of gap/bytes, which settles most draws without a division.
-  const auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random) * load(gap::bytes) >> 64);
+  const auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random) * load(gap::large_bytes) >> 64);
   return point / 4 > bytes ? 0 : draw_by(random, bytes);
 }
-// Favours those that matter most.
+// Favours those that raise the peak.
 uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
-// Whether it was a sample by that favour.
-bool is_extra(size_t bytes, uint32_t weight);
 
 void heap_has_grown(Thread& thread, uint64_t now_ns);
 

@@ -63,10 +63,6 @@ struct alignas(64) Thread {
   uint64_t burst_ns, settled_count, gap_epoch;
   uintptr_t known_arena;
 
-  // heap/gap
-  uint64_t taken_cpu_ns;
-  uint64_t step_allocated_bytes;  // when the heap last grew by a step
-
   // stacks/sites
   const void* latest_blocks[format::kShortLifeAllocations + 1];  // of those sampled
   uint64_t latest_block_count;

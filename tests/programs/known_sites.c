@@ -91,7 +91,7 @@ static void refilled(void) {
 SITE static void variable_frame(int bytes) {
   volatile char room[bytes];
   room[0] = 0;
-  sink = malloc(1000 + room[0]);
+  free(sink = malloc(1000 + room[0]));
 }
 
 SITE static void realigned_frame(int bytes) {
@@ -114,6 +114,33 @@ SITE static void odd_frames(int bytes) {
     realigned_frame(bytes);
     raise(SIGUSR1);
   }
+}
+
+// Two stacks that are often as deep as each other, where one's old return addresses lie in the other's
+// frames.
+SITE static void thin_caller(int bytes) {
+  variable_frame(bytes);
+}
+
+SITE static void wide_caller(int bytes) {
+  char room[256];
+  sink = room;
+  variable_frame(bytes);
+}
+
+static void lookalikes(void) {
+  static void (*volatile callers[])(int) = {thin_caller, wide_caller};
+  static int sizes[200000];
+  for (int i = 0; i < 200000; i++) sizes[i] = rand() % 512;
+  for (int i = 0; i < 200000; i++) {
+    callers[i % 2](16 + sizes[i]);
+  }
+}
+
+// A small leak, after large blocks have come and gone.
+static void after_large(void) {
+  for (int i = 0; i < 5000; i++) free(sink = malloc(200 << 20));
+  for (int i = 0; i < 5000; i++) medium();
 }
 
 // Each path is a stack of its own.
@@ -196,6 +223,8 @@ int main(int argc, char** argv) {
   if (strcmp(scene, "mixed") == 0) mixed();
   if (strcmp(scene, "refilled") == 0) refilled();
   if (strcmp(scene, "odd_frames") == 0) odd_frames(argc * 20);
+  if (strcmp(scene, "lookalikes") == 0) lookalikes();
+  if (strcmp(scene, "after_large") == 0) after_large();
   if (strcmp(scene, "tree") == 0) tree();
   if (strcmp(scene, "contend") == 0) contend(argv[2]);
   if (strcmp(scene, "hold") == 0) sink = malloc(strtoul(argv[2], NULL, 10));
