@@ -189,7 +189,7 @@ TEST_CASE("a stack is not taken for another whose return addresses it has left i
 TEST_CASE("a run of large blocks leaves samples for the small ones that follow") {
   const Json report = Recording({program("known_sites"), "after_large"}).json({"sites", "--by", "end"});
   CHECK(at(report, "sites.0.stack.0.function") == "medium");
-  CHECK(number(report, "sites.0.live_at_end_bytes") > 3'500'000 / 2);
+  CHECK(number(report, "sites.0.live_at_end_bytes") > 3.5e6 / 2);
 }
 
 TEST_CASE("no process's sites claim more than its exact totals, and their errors still reach the truth") {

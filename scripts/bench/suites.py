@@ -223,7 +223,7 @@ def site_shares(bench: Bench, measure: str, key: str) -> dict[str, float]:
 def accuracy(bench: Bench, select: Select) -> Rows:
     """Default sites against those of every stack: the largest error in any site's share, in points."""
     keys = {"peak": "live_at_peak_bytes", "allocated": "allocated_bytes"}
-    yield ["", *(f"{measure}, {kind}" for measure in keys for kind in ("median", "worst"))]
+    yield ["", "at the peak", "worst", "allocated", "worst"]
     for case in select(cases.real_programs(bench)):
         bench.run(case, "libstat-all")
         truths = {measure: site_shares(bench, measure, key) for measure, key in keys.items()}
@@ -233,10 +233,8 @@ def accuracy(bench: Bench, select: Select) -> Rows:
             for measure, truth in truths.items():
                 shares = site_shares(bench, measure, keys[measure])
                 errors[measure].append(max(abs(shares[name] - truth[name]) for name in [*shares, *truth]))
-        yield [
-            case.name,
-            *(f"{100 * pick(points):.1f}" for points in errors.values() for pick in (statistics.median, max)),
-        ]
+        cells = [(statistics.median(misses), max(misses)) for misses in errors.values()]
+        yield [case.name, *(f"{100 * miss:.1f}" for pair in cells for miss in pair)]
 
 
 def reporter(bench: Bench, select: Select) -> Rows:

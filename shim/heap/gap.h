@@ -8,9 +8,9 @@
 namespace libstat::gap {
 
 // Large blocks have their own, or a run of them would leave the small ones without a sample.
-inline uint64_t small_bytes, large_bytes;
+inline uint64_t small_bytes = 0, large_bytes = 0;
 // Rises when the small gap has narrowed so much that countdowns should be drawn again.
-inline uint64_t epoch;
+inline uint64_t epoch = 0;
 
 inline uint64_t& for_block(size_t bytes) {
   return bytes < format::kLargeBytes ? small_bytes : large_bytes;

@@ -108,7 +108,7 @@ SITE static void handler(int number) {
 SITE static void odd_frames(int bytes) {
   volatile char room[bytes];
   room[0] = 0;
-  signal(SIGUSR1, handler);
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
   for (int i = 0; i < 1000; i++) {
     variable_frame(bytes + i % 3 * 16 + room[0]);
     realigned_frame(bytes);
