@@ -192,6 +192,15 @@ TEST_CASE("a run of large blocks leaves samples for the small ones that follow")
   CHECK(number(report, "sites.0.live_at_end_bytes") > 3.5e6 / 2);
 }
 
+TEST_CASE("a block that grows in small steps is found at the peak, and gone at the end") {
+  const Json site = at(Recording({program("known_sites"), "append"}).json({"sites"}), "sites.0");
+  CHECK(at(site, "stack.0.function") == "append");
+  CHECK(number(site, "live_at_peak_bytes") == Approx(8e6).epsilon(1.0 / 32));
+  CHECK(number(site, "live_at_peak_bytes") + number(site, "error.live_at_peak_bytes") >= 8e6);
+  CHECK(number(site, "live_at_end_bytes") == 0);
+  CHECK(std::abs(number(site, "allocation_count") - 500'000) <= 2 * number(site, "error.allocation_count"));
+}
+
 TEST_CASE("no process's sites claim more than its exact totals, and their errors still reach the truth") {
   // Each of 100 forks holds 201,600 bytes, and about one in four has a sample, which stands for 650,000.
   const Recording recording({program("small_forks")}, with_stacks("500000"));

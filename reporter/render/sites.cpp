@@ -108,7 +108,7 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
   const Estimate& sum = measured(ranking.sum, ranking.measure);
   const bool misses_some = ranking.total && sum.value < 0.95 * *ranking.total;
   const bool lacks_inherited = ranking.total_has_inherited;
-  const bool lacks_processes = ranking.total_has_others();
+  const bool lacks_processes = ranking.peak_is_partial && ranking.measure == Measure::peak;
   // A shortfall beyond the margin shows that heavy samples were missed, and so that the errors are too
   // narrow.
   const bool falls_short = misses_some && !lacks_inherited && !lacks_processes &&

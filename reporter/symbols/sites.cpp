@@ -41,28 +41,26 @@ void allow_for_missed_samples(HeapSite& site, const HeapSite& all) {
   }
 }
 
-bool total_has_inherited(const Run& run, const SiteRanking& ranking) {
+bool total_has_inherited(const Run& run, const SiteRanking& ranking, Measure measure) {
   const bool inherits = std::any_of(run.processes.begin(), run.processes.end(), [](const Process& process) {
     return process.figures[Figure::inherited_bytes].value_or(0) > 0;
   });
   const bool includes_inherited =
-      ranking.measure == Measure::end ||
-      (ranking.measure == Measure::peak && (run.processes.size() == 1 || ranking.peak_process != nullptr));
+      measure == Measure::end ||
+      (measure == Measure::peak && (run.processes.size() == 1 || ranking.peak_process != nullptr));
   return inherits && includes_inherited;
 }
 
 // What the samples leave of the exact total is at some site, so each allows for its share of that.
-void allow_for_shortfall(SiteRanking& ranking) {
-  if (!ranking.total || ranking.total_has_inherited || ranking.total_has_others()) return;
-  const Number shortfall = *ranking.total - measured(ranking.sum, ranking.measure).value;
-  const auto member = info(ranking.measure).member;
-  Number uncertain = 0;
-  for (const Site& site : ranking.sites) uncertain += (site.*member).variance > 0 ? (site.*member).value : 0;
-  if (shortfall <= 0 || uncertain == 0) return;
+// Even one whose samples were all certain may have had other blocks passed over.
+void allow_for_shortfall(SiteRanking& ranking, Measure measure, Number total) {
+  const auto member = info(measure).member;
+  const Number sum = (ranking.sum.*member).value;
+  if (sum == 0 || total <= sum) return;
   for (Site& site : ranking.sites) {
     Estimate& estimate = site.*member;
-    const auto share = static_cast<double>(shortfall * estimate.value / uncertain);
-    if (estimate.variance > 0) estimate.variance = std::max(estimate.variance, share * share);
+    const auto share = static_cast<double>((total - sum) * estimate.value / sum);
+    estimate.variance = std::max(estimate.variance, share * share);
   }
 }
 
@@ -169,7 +167,7 @@ SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& 
   ranking.peak_process = gathered.peak_process;
   ranking.peak_is_partial = gathered.peak_is_partial;
   ranking.total = exact_total(gathered.totals, info(query.measure));
-  ranking.total_has_inherited = total_has_inherited(run, ranking);
+  ranking.total_has_inherited = total_has_inherited(run, ranking, query.measure);
 
   std::vector<SiteOfProcess>& members = gathered.sites;
   for (const SiteOfProcess& member : members) add_site(ranking.sum, member.site);
@@ -185,7 +183,12 @@ SiteRanking rank_sites(const Run& run, Symbolizer& symbolizer, const SiteQuery& 
     allow_for_missed_samples(site, ranking.sum);
     set_ceilings(site, gathered.totals);
   }
-  allow_for_shortfall(ranking);
+  for (const Measure measure : {Measure::peak, Measure::end, Measure::allocated, Measure::calls}) {
+    const bool may_fall_short =
+        total_has_inherited(run, ranking, measure) || (measure == Measure::peak && ranking.peak_is_partial);
+    if (!ranking.exact && !may_fall_short)
+      allow_for_shortfall(ranking, measure, exact_total(gathered.totals, info(measure)).value_or(0));
+  }
   std::stable_sort(ranking.sites.begin(), ranking.sites.end(),
                    [&](const Site& a, const Site& b) { return is_heavier(a, b, query.measure); });
   return ranking;

@@ -69,9 +69,7 @@ struct SiteRanking {
   bool peak_is_partial = false;
   // The exact figure that the measure's sum estimates, if there is one.
   std::optional<Number> total;
-  // Why the sites may rightly fall short of it: a fork's blocks, or processes whose sites are not known then.
-  bool total_has_inherited = false;
-  [[nodiscard]] bool total_has_others() const { return peak_is_partial && measure == Measure::peak; }
+  bool total_has_inherited = false;  // over a fork, in blocks that no site here stands for
 
   // From 0 to 1. The shares of all sites never add up to more than 1.
   [[nodiscard]] double share(const HeapSite& site) const;

@@ -19,6 +19,14 @@ struct Block {
   size_t requested_bytes = 0;
   size_t slop_bytes = 0;
   bool sampled = false;
+  // A large block that `auto` sampled with certainty. It stays a sample while realloc grows it, since each
+  // step would otherwise be a new draw, and the last a near-certain miss.
+  bool is_followed = false;
+
+  // Whether growing to `bytes` is too little to need a new stack.
+  [[nodiscard]] bool keeps_sample(size_t bytes) const {
+    return is_followed && bytes >= requested_bytes && (bytes ^ requested_bytes) < std::bit_floor(bytes) / 32;
+  }
 };
 
 // Two large blocks cannot start in the same 128 KiB.

@@ -27,9 +27,13 @@ void publish_for_sites(Thread& thread, uint64_t now_ns) {
     publish_balance(thread, now_ns);
 }
 
-void mark_sampled(const void* address, Block& block, bool sampled) {
+// What a realloc's old block means for the sampling of its new one.
+enum class Lineage { none, new_sample, kept_sample };
+
+void mark_sampled(const void* address, Block& block, uint32_t weight) {
   take_block(address, block);
-  block.sampled = sampled;
+  block.sampled = weight != 0;
+  block.is_followed = weight == 1 && block.requested_bytes >= format::kLargeBytes && gap::is_steered();
   put_block(address, block);
 }
 
@@ -64,16 +68,20 @@ void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call ca
   }
 }
 
-void count_large_block(Thread& thread, void* address, const Block& block, int64_t growth_bytes, Call call) {
+void count_large_block(Thread& thread, void* address, const Block& block, int64_t growth_bytes, Call call,
+                       Lineage lineage) {
   thread.record->heap.slop_bytes += static_cast<int64_t>(block.slop_bytes);
   const InsideScope inside(Inside::allocator);
   std::optional<Work> work;
   if (call.wants_clock) work.emplace(thread);
   sampler::tally_large(thread, block.requested_bytes);
   const uint32_t weight =
-      sampler::draw_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
+      lineage == Lineage::new_sample
+          ? 1
+          : sampler::draw_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
   note_arena(thread, address);
-  if (weight != 0) sample_block(work ? *work : work.emplace(thread), address, weight);
+  if (weight != 0 && !work) work.emplace(thread);
+  if (weight != 0) block.sampled ? sample_call(*work, block, weight) : sample_block(*work, address, weight);
   // Or a signal handler could publish in the middle of this.
   const InsideScope publishing(Inside::shim);
   add_to_balance(thread, growth_bytes);
@@ -85,8 +93,9 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
 }
 
 void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_bytes, int64_t old_large_bytes,
-                 Call call) {
+                 Call call, Lineage lineage = Lineage::none) {
   Block block{bytes};
+  block.sampled = block.is_followed = lineage == Lineage::kept_sample;
   const bool is_large = bytes >= format::kLargeBytes;
   if (!put_block(address, block, call.plain)) {
     fetch_add(trace::process->lost.blocks, 1);
@@ -98,7 +107,7 @@ void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_byt
   if (growth_bytes < 0)
     subtract_from_balance(thread, -std::exchange(growth_bytes, 0), old_large_bytes != 0, call);
   if (is_large) {
-    count_large_block(thread, address, block, growth_bytes, call);
+    count_large_block(thread, address, block, growth_bytes, call, lineage);
   } else {
     count_small(thread.record->heap, address, bytes, growth_bytes, static_cast<int64_t>(block.slop_bytes));
   }
@@ -119,10 +128,18 @@ void sample_block(Work& work, const void* address, uint32_t weight) {
   const format::SiteRecord* site = nullptr;
   Block block;
   if (const HoldingStacks holding; holding && is_tracked(address)) {
-    mark_sampled(address, block, true);
+    mark_sampled(address, block, weight);
     site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
-    if (site == nullptr) mark_sampled(address, block, false);
+    if (site == nullptr) mark_sampled(address, block, 0);
   }
+  if (site == nullptr) trace::count_lost_record();
+  gap::paid_for_stack(work, block.requested_bytes, weight, site == nullptr ? 0 : site->sample_count);
+}
+
+void sample_call(Work& work, const Block& block, uint32_t weight) {
+  const format::SiteRecord* site = nullptr;
+  if (const HoldingStacks holding; holding)
+    site = add_brief_block(block.requested_bytes, block.slop_bytes, weight);
   if (site == nullptr) trace::count_lost_record();
   gap::paid_for_stack(work, block.requested_bytes, weight, site == nullptr ? 0 : site->sample_count);
 }
@@ -185,10 +202,16 @@ void before_release(Thread& thread, const void* address, RetiredBlock& block, si
     Work work(thread);
     timeline::sample_if_higher(work, block.requested_bytes - kept_bytes);
   }
-  if (!block.sampled && !is_mapped_chunk(address)) return;
-  const InsideScope inside(Inside::shim);
-  if (is_mapped_chunk(address)) std::apply(mappings::remove, mapping_of_chunk(address));
+  if (is_mapped_chunk(address)) {
+    const InsideScope inside(Inside::shim);
+    std::apply(mappings::remove, mapping_of_chunk(address));
+  }
+  take_sample(thread, address, block);
+}
+
+void take_sample(const Thread& thread, const void* address, RetiredBlock& block) {
   if (!block.sampled) return;
+  const InsideScope inside(Inside::shim);
   if (const HoldingStacks holding; holding)
     block.sample = take_sampled_block(thread, address, block.requested_bytes);
 }
@@ -217,12 +240,18 @@ void count_free(Thread& thread, const RetiredBlock& block, Call call) {
 void count_reallocation(Thread& thread, const RetiredBlock& old, bool moved, void* address, size_t bytes,
                         Call call) {
   if (old.found != Found::counted) return count_allocation(thread, address, bytes, call);
-  uncount_sample(thread, old);
+  Lineage lineage = old.is_followed && bytes >= old.requested_bytes ? Lineage::new_sample : Lineage::none;
+  if (thread.has_rapid_large_calls && old.keeps_sample(bytes) && old.sample.site != nullptr) {
+    const InsideScope inside(Inside::shim);
+    if (const HoldingStacks holding; holding && put_sampled_block(address, old.sample))
+      lineage = Lineage::kept_sample;
+  }
+  if (lineage != Lineage::kept_sample) uncount_sample(thread, old);
   format::HeapCounters& counters = thread.record->heap;
   const auto old_bytes = static_cast<int64_t>(old.requested_bytes);
   counters.slop_bytes -= static_cast<int64_t>(old.slop_bytes);
   count_block(thread, address, bytes, static_cast<int64_t>(bytes) - old_bytes, old.is_large() ? old_bytes : 0,
-              call);
+              call, lineage);
   count_resize(counters, moved, old.requested_bytes, bytes);
 }
 

@@ -13,9 +13,9 @@ namespace {
                                                                        : nullptr;
 }
 
-[[gnu::always_inline]] inline LargeEntry* unsampled_entry(const void* address) {
+[[gnu::always_inline]] inline LargeEntry* entry_of(const void* address) {
   LargeEntry* entry = entry_in_window(address);
-  return entry != nullptr && entry->address == address && !entry->block.sampled ? entry : nullptr;
+  return entry != nullptr && entry->address == address ? entry : nullptr;
 }
 
 // glibc leaves a block's own mapping alone only while the block grows into the rest of its last page.
@@ -28,8 +28,9 @@ bool keeps_mapping(const Block& block, size_t bytes) {
 [[gnu::noinline]] void* count_generally(const void* old_address, const Block& old, void* address,
                                         size_t bytes) {
   Thread* thread = current_thread();
-  const RetiredBlock retired{old, old_address == nullptr ? Found::nothing : Found::counted};
+  RetiredBlock retired{old, old_address == nullptr ? Found::nothing : Found::counted};
   if (thread == nullptr) return address;
+  take_sample(*thread, old_address, retired);
   if (thread->untimed_large_calls > 0) thread->untimed_large_calls--;
   if (address == nullptr)
     restore_block(old_address, retired);
@@ -38,9 +39,9 @@ bool keeps_mapping(const Block& block, size_t bytes) {
   return address;
 }
 
-[[gnu::cold]] void* sample_and_grow(void* address, int64_t growth_bytes, uint32_t weight) {
+[[gnu::cold]] void* sample_and_grow(void* address, Block block, int64_t growth_bytes, uint32_t weight) {
   Work work(*local.thread);
-  sample_block(work, address, weight);
+  block.sampled ? sample_call(work, block, weight) : sample_block(work, address, weight);
   // That may have published the balance and moved its limits, so the growth need no longer fit.
   if (growth_bytes > 0) grow_balance(*local.counters, address, growth_bytes);
   publish_balance(work.thread, work.start_ns, std::max<int64_t>(-growth_bytes, 0));
@@ -59,13 +60,13 @@ bool keeps_mapping(const Block& block, size_t bytes) {
   sampler::tally_large(thread, block.requested_bytes);
   counters.large_call_count++;
   if (const uint32_t weight = sampler::draw(thread, block.requested_bytes); weight != 0) [[unlikely]]
-    return sample_and_grow(address, growth_bytes, weight);
+    return sample_and_grow(address, entry.block, growth_bytes, weight);
   thread.run_bytes += growth_bytes;
   return grow_balance(counters, address, growth_bytes);
 }
 
-[[gnu::always_inline]] inline Block measure(const void* address, size_t bytes) {
-  return {bytes, usable_bytes(address, bytes) - bytes};
+[[gnu::always_inline]] inline Block measure(const void* address, size_t bytes, const Block& old) {
+  return {bytes, usable_bytes(address, bytes) - bytes, old.sampled, old.is_followed};
 }
 
 }  // namespace
@@ -80,14 +81,14 @@ void* count_allocation_in_run(void* address, size_t bytes) {
       *cell = 0;
     else
       clear_small_cell(address);
-    return count_in_run(*entry, address, measure(address, bytes), {});
+    return count_in_run(*entry, address, measure(address, bytes, {}), {});
   }
   return count_generally(nullptr, {}, address, bytes);
 }
 
 bool count_free_in_run(const void* address) {
-  LargeEntry* entry = unsampled_entry(address);
-  if (entry == nullptr || is_mapped_chunk(address) || !is_same_tick()) return false;
+  LargeEntry* entry = entry_of(address);
+  if (entry == nullptr || entry->block.sampled || is_mapped_chunk(address) || !is_same_tick()) return false;
   format::HeapCounters& counters = *local.counters;
   const auto bytes = static_cast<int64_t>(entry->block.requested_bytes);
   if (!shrink_balance(counters, *local.thread, bytes, static_cast<int64_t>(entry->block.slop_bytes)))
@@ -101,10 +102,12 @@ bool count_free_in_run(const void* address) {
 }
 
 bool retire_for_resize_in_run(const void* address, size_t bytes, Block& old) {
-  LargeEntry* entry = unsampled_entry(address);
+  LargeEntry* entry = entry_of(address);
   if (entry == nullptr || !fits_allowance(bytes, entry->block.requested_bytes) || !is_same_tick())
     return false;
   old = entry->block;
+  // Its sample stays under its address, so it must have no reason to move.
+  if (old.sampled && (!old.keeps_sample(bytes) || bytes > old.requested_bytes + old.slop_bytes)) return false;
   if (is_mapped_chunk(address) && !keeps_mapping(old, bytes)) return false;
   entry->address = nullptr;
   return true;
@@ -115,7 +118,7 @@ void* count_resize_in_run(void* old_address, const Block& old, void* address, si
   if (entry == nullptr || address != old_address) [[unlikely]]
     return count_generally(old_address, old, address, bytes);
   count_resize(*local.counters, false, old.requested_bytes, bytes);
-  return count_in_run(*entry, address, measure(address, bytes), old);
+  return count_in_run(*entry, address, measure(address, bytes, old), old);
 }
 
 }  // namespace libstat

@@ -1,6 +1,7 @@
 #include "shim/heap/sampler.h"
 
 #include "shim/heap/gap.h"
+#include "shim/platform/budget.h"
 
 namespace libstat::sampler {
 namespace {
@@ -12,6 +13,9 @@ constexpr uint32_t kMostWeight = 1U << 30;
 constexpr uint32_t kMostCallsPerBeat = 4096;
 // With `auto`, small blocks count as this much larger, so that sites with many tiny calls show too.
 constexpr uint64_t kCallBytes = 32;
+
+// One sample in 10 ms, and up to 16 saved.
+constinit Budget<10 * kMillisecond, 16> turns_by_class[format::kClassCount - format::kSmallClassCount];
 
 // True with probability 1/n.
 bool is_one_in(uint64_t random, uint64_t n) {
@@ -118,6 +122,13 @@ uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t
       load(ledger.live_bytes) + thread.record->heap.balance.value() - thread.published_bytes;
   if (gap::is_steered() && live_bytes + growth_bytes > load(ledger.peak_bytes) + kMajorGrowthBytes) return 1;
   if (now_ns != 0) gap::follow_time(now_ns);
+  // A size that has had few samples lately must not pay for another's churn.
+  auto& turns = turns_by_class[std::min<size_t>(std::bit_width(bytes), format::kClassCount - 1) -
+                               format::kSmallClassCount];
+  if (gap::is_steered() && turns.credit_ns(thread.large_coarse_ns) > 0) {
+    turns.spend(thread.large_coarse_ns, 1);
+    return 1;
+  }
   return draw(thread, bytes);
 }
 

@@ -46,7 +46,7 @@ uint32_t draw_by(uint64_t random, size_t bytes);
   const auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random) * load(gap::large_bytes) >> 64);
   return point / 4 > bytes ? 0 : draw_by(random, bytes);
 }
-// Favours those that raise the peak.
+// Favours those that raise the peak, and rare sizes.
 uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
 
 void heap_has_grown(Thread& thread, uint64_t now_ns);

@@ -261,7 +261,4 @@ LIBSTAT_HOOK(int, waitid, (idtype_t type, id_t which, siginfo_t* child, int opti
   return result;
 }
 
-LIBSTAT_COMMON_WORD(clone);
-LIBSTAT_COMMON_WORD(wait);
-
 }  // namespace libstat

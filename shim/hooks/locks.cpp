@@ -236,22 +236,25 @@ LIBSTAT_HOOK(int, pthread_barrier_wait, (pthread_barrier_t * barrier)) {
 }
 
 #ifdef LIBSTAT_NEW_CONDITION_VERSION
-// The two versions lay the condition variable out differently, so each caller must get its own.
-#define LIBSTAT_CONDITION_HOOK(name)                                                                        \
-  [[gnu::visibility("default")]] int new_##name(void* condition, void* mutex,                               \
-                                                void* deadline) asm("libstat_versioned_new_" #name);        \
-  [[gnu::visibility("default")]] int old_##name(void* condition, void* mutex,                               \
-                                                void* deadline) asm("libstat_versioned_old_" #name);        \
-  asm(".symver libstat_versioned_new_" #name ", " #name "@@" LIBSTAT_NEW_CONDITION_VERSION);                \
-  asm(".symver libstat_versioned_old_" #name ", " #name "@" LIBSTAT_OLDEST_VERSION);                        \
-  asm(".symver libstat_versioned_old_" #name ", " #name "@LIBSTAT_FIRST");                                  \
-  int new_##name(void* condition, void* mutex, void* deadline) {                                            \
-    const auto real = reinterpret_cast<decltype(&new_##name)>(next_address(Symbol::name));                  \
-    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });                  \
-  }                                                                                                         \
-  int old_##name(void* condition, void* mutex, void* deadline) {                                            \
-    const auto real = reinterpret_cast<decltype(&old_##name)>(LoadedObject::libc().function(#name, false)); \
-    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });                  \
+// The two versions lay the condition variable out differently, so each caller must get its own. A library
+// that wraps them, as ThreadSanitizer does, gets both.
+#define LIBSTAT_CONDITION_HOOK(name)                                                                 \
+  [[gnu::visibility("default")]] int new_##name(void* condition, void* mutex,                        \
+                                                void* deadline) asm("libstat_versioned_new_" #name); \
+  [[gnu::visibility("default")]] int old_##name(void* condition, void* mutex,                        \
+                                                void* deadline) asm("libstat_versioned_old_" #name); \
+  asm(".symver libstat_versioned_new_" #name ", " #name "@@" LIBSTAT_NEW_CONDITION_VERSION);         \
+  asm(".symver libstat_versioned_old_" #name ", " #name "@" LIBSTAT_OLDEST_VERSION);                 \
+  asm(".symver libstat_versioned_old_" #name ", " #name "@LIBSTAT_FIRST");                           \
+  int new_##name(void* condition, void* mutex, void* deadline) {                                     \
+    const auto real = reinterpret_cast<decltype(&new_##name)>(next_address(Symbol::name));           \
+    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });           \
+  }                                                                                                  \
+  int old_##name(void* condition, void* mutex, void* deadline) {                                     \
+    const auto real = reinterpret_cast<decltype(&old_##name)>(                                       \
+        is_next_libc(Symbol::name) ? LoadedObject::libc().function(#name, false)                     \
+                                   : next_address(Symbol::name));                                    \
+    return wait_on_condition(condition, [=] { return real(condition, mutex, deadline); });           \
   }
 #else
 #define LIBSTAT_CONDITION_HOOK(name)                                                                     \

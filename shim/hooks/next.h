@@ -53,7 +53,8 @@ inline bool is_next_libc(Symbol symbol) {
   Result hook_##name parameters
 
 // For a hook with a name that a library might use for a variable or function of its own. Only a reference to
-// libc's version then reaches the hook (check_match, in glibc's elf/dl-lookup.c).
+// libc's version then reaches the hook (check_match, in glibc's elf/dl-lookup.c). dlsym passes it over, so
+// this is only for hooks that a wrapper may skip at little loss.
 #define LIBSTAT_COMMON_WORD(name) asm(".symver " #name ", " #name "@" LIBSTAT_OLDEST_VERSION ", remove")
 
 #define LIBSTAT_NEXT(name) reinterpret_cast<decltype(&hook_##name)>(next_address(Symbol::name))

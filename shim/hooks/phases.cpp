@@ -87,6 +87,5 @@ LIBSTAT_HOOK(int, kill, (pid_t pid, int signal)) {
 }
 
 LIBSTAT_COMMON_WORD(daemon);
-LIBSTAT_COMMON_WORD(kill);
 
 }  // namespace libstat

@@ -57,6 +57,13 @@ void add_live(format::SiteRecord& site, int64_t bytes, uint32_t weight) {
   add(site.live_bytes, bytes, weight);
 }
 
+void add_call(format::SiteRecord& site, size_t requested_bytes, size_t slop_bytes, uint32_t weight) {
+  site.sample_count++;
+  add(site.allocation_count, 1, weight);
+  add(site.allocated_bytes, static_cast<int64_t>(requested_bytes), weight);
+  add(site.slop_bytes, static_cast<int64_t>(slop_bytes), weight);
+}
+
 uint32_t birth_mark(const Thread& thread) {
   const format::SizeCounters& sizes = thread.record->heap.sizes;
   uint64_t unsettled = 0;
@@ -106,12 +113,17 @@ const format::SiteRecord* add_sampled_block(Thread& thread, const void* block, s
       !put_sampled_block(block, {requested_bytes, fork_depth, site, weight, birth_mark(thread)}))
     return nullptr;
   thread.latest_blocks[thread.latest_block_count++ % std::size(thread.latest_blocks)] = block;
-  site->sample_count++;
-  add(site->allocation_count, 1, weight);
+  add_call(*site, requested_bytes, slop_bytes, weight);
   add(site->live_count, 1, weight);
-  add(site->allocated_bytes, static_cast<int64_t>(requested_bytes), weight);
-  add(site->slop_bytes, static_cast<int64_t>(slop_bytes), weight);
   add_live(*site, static_cast<int64_t>(requested_bytes), weight);
+  return site;
+}
+
+const format::SiteRecord* add_brief_block(size_t requested_bytes, size_t slop_bytes, uint32_t weight) {
+  format::SiteRecord* site = site_of(capture_stack());
+  if (site == nullptr) return nullptr;
+  add_call(*site, requested_bytes, slop_bytes, weight);
+  add(site->short_lived_count, 1, weight);
   return site;
 }
 

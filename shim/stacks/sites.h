@@ -22,6 +22,8 @@ inline constinit FlatMap<SampledBlock> sampled_blocks;
 // Returns its site, or null if there is no room.
 const format::SiteRecord* add_sampled_block(Thread& thread, const void* block, size_t requested_bytes,
                                             size_t slop_bytes, uint32_t weight);
+// For one step of a rapid growth, whose live bytes an earlier sample stands for.
+const format::SiteRecord* add_brief_block(size_t requested_bytes, size_t slop_bytes, uint32_t weight);
 // Takes it out of the tables, and back in if its realloc fails. It has no site if it was not there.
 SampledBlock take_sampled_block(const Thread& thread, const void* block, size_t requested_bytes);
 bool put_sampled_block(const void* block, const SampledBlock& sampled);

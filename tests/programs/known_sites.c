@@ -143,6 +143,13 @@ static void after_large(void) {
   for (int i = 0; i < 5000; i++) medium();
 }
 
+// 8,000,000 bytes at the peak, after 500,000 calls.
+SITE static void append(void) {
+  char* text = NULL;
+  for (size_t bytes = 16; bytes <= 8000000; bytes += 16) text = realloc(text, bytes);
+  free(text);
+}
+
 // Each path is a stack of its own.
 SITE static void go_left(unsigned path, int depth);
 SITE static void go_right(unsigned path, int depth);
@@ -225,6 +232,7 @@ int main(int argc, char** argv) {
   if (strcmp(scene, "odd_frames") == 0) odd_frames(argc * 20);
   if (strcmp(scene, "lookalikes") == 0) lookalikes();
   if (strcmp(scene, "after_large") == 0) after_large();
+  if (strcmp(scene, "append") == 0) append();
   if (strcmp(scene, "tree") == 0) tree();
   if (strcmp(scene, "contend") == 0) contend(argv[2]);
   if (strcmp(scene, "hold") == 0) sink = malloc(strtoul(argv[2], NULL, 10));
