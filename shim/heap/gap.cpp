@@ -24,7 +24,8 @@ struct State {
   // other that shares its processor.
   uint64_t busy_ns;
   uint64_t followed_ns, followed_cpu_ns;
-  Budget<kSmallParts, 2 * kMillisecond> growth_budget;
+  // Apart, so that neither kind of growth can use up the other's.
+  Budget<2 * kSmallParts, kMillisecond> peak_budget, refill_budget;
   uint64_t widest_bytes;  // of the small gap in this epoch; 0 while it is as it began
   // Of small blocks.
   uint64_t inherited_bytes, peak_bytes, step_bytes;
@@ -75,6 +76,8 @@ void start(uint64_t now_ns) {
   state = {};
   state.followed_ns = now_ns + kStepNs;
   state.inherited_bytes = small_live_bytes();
+  state.peak_budget.start(0, kMillisecond);
+  state.refill_budget.start(0, kMillisecond);
 }
 
 void follow_time(uint64_t now_ns) {
@@ -104,13 +107,12 @@ void follow_growth() {
   store(state.step_bytes, live_bytes);
   store(state.peak_bytes, peak_bytes);
   const uint64_t dense_bytes = std::max(kDenseBytes, peak_bytes / kSamplesPerPeak);
-  // A new peak may borrow, but not a heap that only refills.
-  const int64_t least_credit_ns = live_bytes < peak_bytes ? 0 : -int64_t{kMillisecond};
+  auto& budget = live_bytes < peak_bytes ? state.refill_budget : state.peak_budget;
   const uint64_t busy_ns = load(state.busy_ns);
   uint64_t bytes = is_as_it_began() ? dense_bytes : load(small_bytes);
   // It pays in advance for the samples that will widen the gap again.
-  for (; bytes > dense_bytes && state.growth_budget.credit_ns(busy_ns) > least_credit_ns; bytes -= bytes / 4)
-    state.growth_budget.spend(busy_ns, inertia_ns() / 4);
+  for (; bytes > dense_bytes && budget.credit_ns(busy_ns) > 0; bytes -= bytes / 4)
+    budget.spend(busy_ns, inertia_ns() / 4);
   narrow_small_to(bytes);
 }
 
