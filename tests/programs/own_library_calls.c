@@ -16,12 +16,12 @@ double poll(double interval) {
 
 // As ThreadSanitizer wraps it, with no version.
 int pthread_cond_wait(void* condition, void* mutex) {
-  return condition == mutex ? -7 : 0;
+  return condition == mutex ? 77 : 0;
 }
 
 static int use_common_words(void) {
   pause = daemon++;
-  return pause == 7 && poll(1.25) == 2.5 && pthread_cond_wait(NULL, NULL) == -7;
+  return pause == 7 && poll(1.25) == 2.5 && pthread_cond_wait(NULL, NULL) == 77;
 }
 
 // As in portable thread libraries, where success is 1.
