@@ -92,7 +92,9 @@ TEST_CASE("bytes, count and peak agree with DHAT", "[heavy]") {
     const Json heap = at(record(command, options), "run.heap");
     // Valgrind changes the environment and the addresses, and so the size of some tables.
     CHECK(number(heap, "allocated_bytes") == Approx(dhat["tb"]).epsilon(0.002).margin(32768));
-    CHECK(number(heap, "allocation_count") == Approx(dhat["tbk"]).epsilon(0.002));
+    // clang hashes addresses, so its own count varies by some dozens between runs.
+    const double spread = command[0] == "clang++" ? 100 : 0;
+    CHECK(number(heap, "allocation_count") == Approx(dhat["tbk"]).epsilon(0.002).margin(spread));
     CHECK(number(heap, "max_live_bytes") == Approx(dhat["gb"]).epsilon(0.002).margin(32768));
   }
 }
