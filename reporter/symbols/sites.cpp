@@ -41,6 +41,7 @@ void allow_for_missed_samples(HeapSite& site, const HeapSite& all) {
   }
 }
 
+// Whether the total holds blocks that were inherited over a fork, and that no site in the ranking stands for.
 bool total_has_inherited(const Run& run, const SiteRanking& ranking, Measure measure) {
   const bool inherits = std::any_of(run.processes.begin(), run.processes.end(), [](const Process& process) {
     return process.figures[Figure::inherited_bytes].value_or(0) > 0;

@@ -15,6 +15,10 @@ inline constexpr size_t kLargeBytes = size_t{128} << 10;
 inline constexpr size_t kSmallClassCount = std::bit_width(kLargeBytes);
 inline constexpr size_t kClassCount = 34;
 
+constexpr size_t class_of(size_t bytes) {
+  return std::min<size_t>(std::bit_width(bytes), kClassCount - 1);
+}
+
 // A total kept as `limit - room`, so that one subtraction both counts and tests for the limit.
 // Both words change in one 16-byte access.
 struct alignas(16) Gauge {
@@ -55,7 +59,7 @@ struct SizeCounters {
   // Both words change in one store, so a kill cannot part them.
   void add_large(size_t bytes) {
     using Both [[gnu::vector_size(16), gnu::may_alias, gnu::aligned(8)]] = uint64_t;
-    Tally& tally = settled[std::min<size_t>(std::bit_width(bytes), kClassCount - 1)];
+    Tally& tally = settled[class_of(bytes)];
     *reinterpret_cast<volatile Both*>(&tally) = *reinterpret_cast<Both*>(&tally) + Both{1, bytes};
   }
 

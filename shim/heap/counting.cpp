@@ -37,6 +37,13 @@ void mark_sampled(const void* address, Block& block, uint32_t weight) {
   put_block(address, block);
 }
 
+// `site` is null if the sample was lost.
+void account_for_sample(const Work& work, const Block& block, uint32_t weight,
+                        const format::SiteRecord* site) {
+  if (site == nullptr) trace::count_lost_record();
+  gap::paid_for_stack(work, block.requested_bytes, weight, site == nullptr ? 0 : site->sample_count);
+}
+
 // True if the balance now has to be published.
 bool add_to_balance(Thread& thread, int64_t growth_bytes) {
   format::HeapCounters& counters = thread.record->heap;
@@ -80,8 +87,7 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
           ? 1
           : sampler::draw_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
   note_arena(thread, address);
-  if (weight != 0 && !work) work.emplace(thread);
-  if (weight != 0) block.sampled ? sample_call(*work, block, weight) : sample_block(*work, address, weight);
+  if (weight != 0) sample_large(work ? *work : work.emplace(thread), address, block, weight);
   // Or a signal handler could publish in the middle of this.
   const InsideScope publishing(Inside::shim);
   add_to_balance(thread, growth_bytes);
@@ -132,16 +138,15 @@ void sample_block(Work& work, const void* address, uint32_t weight) {
     site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
     if (site == nullptr) mark_sampled(address, block, 0);
   }
-  if (site == nullptr) trace::count_lost_record();
-  gap::paid_for_stack(work, block.requested_bytes, weight, site == nullptr ? 0 : site->sample_count);
+  account_for_sample(work, block, weight, site);
 }
 
-void sample_call(Work& work, const Block& block, uint32_t weight) {
+void sample_large(Work& work, const void* address, const Block& block, uint32_t weight) {
+  if (!block.sampled) return sample_block(work, address, weight);
   const format::SiteRecord* site = nullptr;
   if (const HoldingStacks holding; holding)
     site = add_brief_block(block.requested_bytes, block.slop_bytes, weight);
-  if (site == nullptr) trace::count_lost_record();
-  gap::paid_for_stack(work, block.requested_bytes, weight, site == nullptr ? 0 : site->sample_count);
+  account_for_sample(work, block, weight, site);
 }
 
 void* count_beyond_window(void* address, size_t bytes, bool plain) {

@@ -27,8 +27,9 @@ void count_allocation(Thread& thread, void* address, size_t bytes, Call call);
 // Both come before the real call: after it, the memory may be gone, or another thread's.
 RetiredBlock retire_block(const void* address);
 void before_release(Thread& thread, const void* address, RetiredBlock& block, size_t kept_bytes, Call call);
-// The realloc failed.
+// Part of before_release(), for a block that was retired without it.
 void take_sample(const Thread& thread, const void* address, RetiredBlock& block);
+// The realloc failed.
 void restore_block(const void* address, const RetiredBlock& block);
 
 // Leaves count_free_call() to the caller.
@@ -38,8 +39,8 @@ void count_reallocation(Thread& thread, const RetiredBlock& old, bool moved, voi
 
 // Takes a stack for a block that is in the table, but not yet in the balance.
 void sample_block(Work& work, const void* address, uint32_t weight);
-// For a realloc whose block keeps the sample that it had.
-void sample_call(Work& work, const Block& block, uint32_t weight);
+// The same, unless a realloc has left the block its sample. Then only the call counts.
+void sample_large(Work& work, const void* address, const Block& block, uint32_t weight);
 
 // A block that was allocated while the shim or the allocator was at work.
 void note_nested_allocation(const void* address);

@@ -41,7 +41,7 @@ bool keeps_mapping(const Block& block, size_t bytes) {
 
 [[gnu::cold]] void* sample_and_grow(void* address, Block block, int64_t growth_bytes, uint32_t weight) {
   Work work(*local.thread);
-  block.sampled ? sample_call(work, block, weight) : sample_block(work, address, weight);
+  sample_large(work, address, block, weight);
   // That may have published the balance and moved its limits, so the growth need no longer fit.
   if (growth_bytes > 0) grow_balance(*local.counters, address, growth_bytes);
   publish_balance(work.thread, work.start_ns, std::max<int64_t>(-growth_bytes, 0));

@@ -123,8 +123,7 @@ uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t
   if (gap::is_steered() && live_bytes + growth_bytes > load(ledger.peak_bytes) + kMajorGrowthBytes) return 1;
   if (now_ns != 0) gap::follow_time(now_ns);
   // A size that has had few samples lately must not pay for another's churn.
-  auto& turns = turns_by_class[std::min<size_t>(std::bit_width(bytes), format::kClassCount - 1) -
-                               format::kSmallClassCount];
+  auto& turns = turns_by_class[format::class_of(bytes) - format::kSmallClassCount];
   if (gap::is_steered() && turns.credit_ns(thread.large_coarse_ns) > 0) {
     turns.spend(thread.large_coarse_ns, 1);
     return 1;

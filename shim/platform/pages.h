@@ -25,6 +25,10 @@ inline uintptr_t address_of(const volatile void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer);
 }
 
+inline uintptr_t word_at(uintptr_t address) {
+  return *reinterpret_cast<const uintptr_t*>(address);
+}
+
 // Null if `result` of a mapping call is an error.
 void* mapped_or_null(long result);
 

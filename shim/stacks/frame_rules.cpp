@@ -70,10 +70,6 @@ Rule read_rule(uintptr_t next_address) {
   return *(slot != nullptr ? slot : &unkept) = rule;
 }
 
-uintptr_t word_at(uintptr_t address) {
-  return *reinterpret_cast<const uintptr_t*>(address);
-}
-
 }  // namespace
 
 void follow(uint64_t code_epoch) {

@@ -26,11 +26,7 @@ LIBSTAT_BUFFER Stack stacks[kStackCount];
 
 // 0 on a stack whose end is not known, where it is not safe to read ahead.
 uintptr_t depth_of(uintptr_t base) {
-  return base > local.stack_low && base < local.stack_high ? local.stack_high - base : 0;
-}
-
-uintptr_t word_at(uintptr_t address) {
-  return *reinterpret_cast<const uintptr_t*>(address);
+  return is_on_own_stack(base) ? local.stack_high - base : 0;
 }
 
 }  // namespace

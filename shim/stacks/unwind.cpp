@@ -97,10 +97,9 @@ Unwound unwind(uint64_t code_epoch) {
   const int saved_errno = errno;
   prepare(code_epoch);
   const uintptr_t here = address_of(__builtin_frame_address(0));
-  const bool has_room = here < local.stack_high && here > local.stack_low + kRoomNeededBytes;
+  const bool has_room = is_on_own_stack(here, kRoomNeededBytes);
   first_frame = arch::here();
-  outcome = here < local.stack_high && here > local.stack_low ? frame_rules::walk(first_frame, false, walked)
-                                                              : Outcome::unusual_frame;
+  outcome = is_on_own_stack(here) ? frame_rules::walk(first_frame, false, walked) : Outcome::unusual_frame;
   // A small stack may have been carved out of the thread's own, so room is trusted only for want of better.
   if (outcome == Outcome::new_frame && !walk_on_private_stack(walk_and_learn) && has_room) walk_and_learn();
   if (outcome != Outcome::whole) walk_generally(libunwind::is_ready(code_epoch), has_room);

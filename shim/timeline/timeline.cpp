@@ -273,8 +273,7 @@ void after_idling() {
 void after_reading() {
   constexpr uint64_t kStackBytes = 16 << 10;
   if (local.thread->record == nullptr) return;
-  const uintptr_t stack = address_of(__builtin_frame_address(0));
-  const bool has_room = stack > local.stack_low + kStackBytes && stack < local.stack_high;
+  const bool has_room = is_on_own_stack(address_of(__builtin_frame_address(0)), kStackBytes);
   if (has_room && load(trace::header->process_count) > 1) after_idling();
 }
 

@@ -115,6 +115,11 @@ struct Local {
 };
 inline constinit thread_local Local local;
 
+// Whether it lies on the thread's own stack, with more than `room_bytes` below it.
+inline bool is_on_own_stack(uintptr_t address, size_t room_bytes = 0) {
+  return address > local.stack_low + room_bytes && address < local.stack_high;
+}
+
 inline void update_gates() {
   const Thread& thread = *local.thread;
   const bool open =
