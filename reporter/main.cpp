@@ -2,7 +2,7 @@
 
 #include "reporter/commands/command_line.h"
 #include "reporter/commands/report_commands.h"
-#include "reporter/commands/table_commands.h"
+#include "reporter/commands/view_commands.h"
 #include "reporter/files.h"
 #include "reporter/version.h"
 
@@ -35,7 +35,7 @@ int run_command_line(CommandLine& line) {
       "  statreport trace.bin              Summarise a trace, finished or not\n"
       "  statreport sites --help           Describe a command");
   add_report_commands(line);
-  add_table_commands(line);
+  add_view_commands(line);
   move_command_first(line);
   try {
     line.app.parse(static_cast<int>(line.words.size()), line.words.data());

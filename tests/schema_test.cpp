@@ -1,4 +1,4 @@
-// The JSON Schema of `statreport --json`.
+// The JSON Schema of `statreport --json`, and of the views.
 #include "tests/support/test.h"
 
 namespace libstat::test {
@@ -56,6 +56,34 @@ TEST_CASE("the JSON of every kind of run validates against the schema, which des
   wrong["processes"][0]["heap"]["allocated_bytes"] = "many";
   write_file(instances.back(), wrong.dump());
   CHECK(validate(source_path("docs/statreport.schema.json")).status == 1);
+}
+
+TEST_CASE("the JSON of every view validates against its definition, which describes every key") {
+  const Scratch scratch;
+  Json definitions = statreport_json({"schema"})["definitions"];
+  definitions["process"]["properties"].update(definitions["figures"]["properties"]);
+  definitions["process"].erase("allOf");
+  forbid_other_keys(definitions);
+  const Recording mapping({program("courses"), "map_arena"});
+  const Arguments traces{mapping.trace, source_path("tests/traces/v1-locks.bin"),
+                         source_path("tests/traces/v1-tree.bin")};
+
+  // One instance holds every output, since the validator is slow to start.
+  Json schema{{"definitions", definitions}};
+  Json outputs;
+  for (const auto& [name, definition] : definitions.items()) {
+    if (!definition.contains("title")) continue;
+    schema["properties"][name]["items"]["$ref"] = "#/definitions/" + name;
+    for (const std::string& trace : traces) outputs[name].push_back(statreport_json({name, "--json", trace}));
+  }
+  REQUIRE_FALSE(at(outputs, "memory.0.mappings").empty());
+  REQUIRE_FALSE(at(outputs, "locks.1.locks").empty());
+  write_file(scratch / "schema.json", schema.dump());
+  write_file(scratch / "outputs.json", outputs.dump());
+  const Outcome outcome =
+      run({"/usr/bin/python3", "-m", "jsonschema", "-i", scratch / "outputs.json", scratch / "schema.json"});
+  INFO(outcome.err.substr(0, 2000));
+  CHECK(outcome.status == 0);
 }
 
 }  // namespace libstat::test

@@ -7,7 +7,7 @@
 #include "reporter/error.h"
 #include "reporter/export/export.h"
 #include "reporter/files.h"
-#include "reporter/render/sites.h"
+#include "reporter/render/site_notes.h"
 #include "reporter/symbols/locks.h"
 
 namespace libstat {

@@ -10,10 +10,10 @@
 #include "reporter/error.h"
 #include "reporter/files.h"
 #include "reporter/render/ghc.h"
-#include "reporter/render/json.h"
 #include "reporter/render/many.h"
 #include "reporter/render/perf.h"
 #include "reporter/render/perf_counts.h"
+#include "reporter/render/run_json.h"
 #include "reporter/render/summary.h"
 #include "reporter/symbols/locks.h"
 

@@ -10,7 +10,6 @@
 #include "reporter/commands/run.h"
 #include "reporter/commands/shared_options.h"
 #include "reporter/files.h"
-#include "reporter/render/schema.h"
 
 namespace libstat {
 namespace {
@@ -198,10 +197,6 @@ void add_report_commands(CommandLine& line) {
   add_compare(line);
   add_check(line);
   add_bench(line);
-  line.add("schema", "The JSON Schema of --json", "  statreport schema > statreport.schema.json", [] {
-    write_stdout(render_json_schema());
-    return 0;
-  });
 }
 
 }  // namespace libstat

@@ -6,7 +6,7 @@
 
 #include "reporter/commands/command_line.h"
 #include "reporter/model/load.h"
-#include "reporter/symbols/options.h"
+#include "reporter/symbols/sites.h"
 
 namespace libstat {
 
@@ -26,6 +26,14 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flags, Value& valu
   return command.add_option_function<std::string>(flags, choose, description)
       ->check(CLI::IsMember(words).description(""))
       ->type_name(fmt::to_string(fmt::join(words, "|")));
+}
+
+template <class Value>
+std::vector<std::pair<std::string, Value>> measure_choices() {
+  std::vector<std::pair<std::string, Value>> choices;
+  for (const MeasureInfo& measure : kMeasures)
+    choices.emplace_back(measure.name, static_cast<Measure>(choices.size()));
+  return choices;
 }
 
 inline void add_selection_options(CLI::App& command, Selection& selection) {

@@ -9,7 +9,7 @@
 #include "reporter/model/derived.h"
 #include "reporter/render/labels.h"
 #include "reporter/render/remarks.h"
-#include "reporter/render/sites.h"
+#include "reporter/render/site_notes.h"
 #include "reporter/render/summary.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
@@ -69,9 +69,10 @@ Json page_rss(const Run& run) {
 }
 
 Json page_heap(const Run& run) {
-  // Across a gap of this share of the run, a line that sloped down from a spike would look like a slow
+  // Before a long pause the line drops to the live bytes. A slope from a spike would look like a slow
   // release.
-  const Number long_gap_seconds = 0.02 * run.figures[Figure::total_wall_seconds].value_or(0);
+  constexpr double kLongPauseShare = 0.02;
+  const Number long_pause_seconds = kLongPauseShare * run.figures[Figure::total_wall_seconds].value_or(0);
   const auto peak_seconds = static_cast<double>(run.figures[Figure::max_live_at_seconds].value_or(0));
   Json points = Json::array();
   const auto add = [&](double seconds, uint64_t bytes) {
@@ -82,10 +83,10 @@ Json page_heap(const Run& run) {
     if (!point.live_bytes) continue;
     const bool holds_peak =
         peak_seconds <= point.seconds && (i == 0 || peak_seconds > run.timeline[i - 1].seconds);
-    const bool before_gap =
-        i + 1 == run.timeline.size() || run.timeline[i + 1].seconds - point.seconds > long_gap_seconds;
+    const bool before_pause =
+        i + 1 == run.timeline.size() || run.timeline[i + 1].seconds - point.seconds > long_pause_seconds;
     add(holds_peak ? peak_seconds : point.seconds, point.max_live_bytes.value_or(*point.live_bytes));
-    if (holds_peak || before_gap) add(point.seconds, *point.live_bytes);
+    if (holds_peak || before_pause) add(point.seconds, *point.live_bytes);
   }
   return points;
 }
@@ -118,7 +119,7 @@ Json heap_view(const Run& run, const Profile& profile, const FlameTree& tree, Me
   std::string caption = site_coverage_text(ranking);
   for (const Note& note : site_notes(run, ranking)) caption += " Note: " + printable(note.message) + ".";
   view["caption"] = caption;
-  view["sites"] = page_site_table(ranking);
+  view["sites"] = page_site_table(run, symbolizer, ranking);
   return view;
 }
 

@@ -1,4 +1,4 @@
-// The page's tables, as page/tables.js takes them.
+// The views' tables, in the form that page/tables.js takes.
 #pragma once
 
 #include "reporter/render/json.h"
@@ -9,6 +9,6 @@ namespace libstat {
 // Processes, threads, locks and sizes, as far as the run has any.
 Json page_tables(const Run& run, Symbolizer& symbolizer);
 
-Json page_site_table(const SiteRanking& ranking);
+Json page_site_table(const Run& run, Symbolizer& symbolizer, const SiteRanking& ranking);
 
 }  // namespace libstat

@@ -12,22 +12,28 @@ namespace {
 // Above any real pid: for the run as a whole, and for processes whose pid is unknown.
 constexpr int64_t kFirstSpareId = int64_t{1} << 22;
 
-// Times are in microseconds.
+constexpr double kMicrosecondsPerSecond = 1e6;
+
 class EventWriter {
  public:
+  EventWriter() {
+    writer_.add_members({{"displayTimeUnit", "ms"}});
+    writer_.start_list("traceEvents");
+  }
+
   void add_name(const char* kind, int64_t pid, int64_t tid, const std::string& name) {
-    add({{"ph", "M"}, {"name", kind}, {"pid", pid}, {"tid", tid}, {"args", {{"name", name}}}});
+    writer_.add_item({{"ph", "M"}, {"name", kind}, {"pid", pid}, {"tid", tid}, {"args", {{"name", name}}}});
   }
 
   void add_slice(int64_t pid, int64_t tid, const std::string& name, double from_seconds, double to_seconds,
                  Json arguments) {
-    add({{"ph", "X"},
-         {"name", name},
-         {"pid", pid},
-         {"tid", tid},
-         {"ts", from_seconds * 1e6},
-         {"dur", std::max(to_seconds - from_seconds, 0.0) * 1e6},
-         {"args", std::move(arguments)}});
+    writer_.add_item({{"ph", "X"},
+                      {"name", name},
+                      {"pid", pid},
+                      {"tid", tid},
+                      {"ts", from_seconds * kMicrosecondsPerSecond},
+                      {"dur", std::max(to_seconds - from_seconds, 0.0) * kMicrosecondsPerSecond},
+                      {"args", std::move(arguments)}});
   }
 
   // A counter keeps its value until the next event, so each interval's highest is set at its start.
@@ -57,17 +63,20 @@ class EventWriter {
     add_counter(pid, "RSS", seconds, rss);
   }
 
-  std::string finish() && { return std::move(text_) + "\n]}\n"; }
+  std::string finish() && { return std::move(writer_).finish(); }
 
  private:
   void add_counter(int64_t pid, const char* name, double seconds, const Json& values) {
     if (!values.empty())
-      add({{"ph", "C"}, {"name", name}, {"pid", pid}, {"tid", pid}, {"ts", seconds * 1e6}, {"args", values}});
+      writer_.add_item({{"ph", "C"},
+                        {"name", name},
+                        {"pid", pid},
+                        {"tid", pid},
+                        {"ts", seconds * kMicrosecondsPerSecond},
+                        {"args", values}});
   }
 
-  void add(const Json& event) { text_.append(text_.ends_with('[') ? "\n" : ",\n").append(json_line(event)); }
-
-  std::string text_ = R"({"displayTimeUnit":"ms","traceEvents":[)";
+  JsonWriter writer_;
 };
 
 Json slice_figures(const Figures& figures) {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "reporter/render/highlights.h"
-
 namespace libstat {
 namespace {
+
+constexpr int kJsonIndent = 2;
 
 Json& place_of(std::string_view key, Json& object) {
   const size_t dot = key.find('.');
@@ -14,153 +14,17 @@ Json& place_of(std::string_view key, Json& object) {
   return dot == std::string_view::npos ? member : place_of(key.substr(dot + 1), member);
 }
 
-// An object whose figures are filled in again for each process or thread: building thousands takes too long.
-class FigureForm {
- public:
-  // The form has the keys of `head`, the figures, and then the keys of `tail`. No other may be added.
-  FigureForm(Json head, const Json& tail, bool (*is_wanted)(const FigureInfo&)) : json_(std::move(head)) {
-    for (const FigureInfo& figure : kFigures) {
-      if (is_wanted(figure)) place_of(figure.key, json_);
-    }
-    json_.update(tail);
-    for (const FigureInfo& figure : kFigures) {
-      if (is_wanted(figure)) slots_.emplace_back(&figure, &place_of(figure.key, json_));
-    }
-  }
-
-  Json& fill(const Figures& figures) {
-    for (const auto& [figure, slot] : slots_) *slot = figure_json(figure->unit, figures[figure->figure]);
-    return json_;
-  }
-
- private:
-  Json json_;
-  std::vector<std::pair<const FigureInfo*, Json*>> slots_;
-};
-
-bool is_any_figure(const FigureInfo& /*figure*/) {
-  return true;
-}
-
-Json remarks_json(const Account& account) {
-  return {{"notes", notes_json(account.notes)},
-          {"verdict", finding_json(account.verdict)},
-          {"advice", finding_json(account.advice)}};
-}
-
-// The text of `object`, whose last member is an empty array, with `append_item` writing that array's items.
-template <class Items, class Append>
-void append_with_items(std::string& text, const std::string& object, const Items& items,
-                       const char* separator, const Append& append_item) {
-  const size_t close = object.rfind(']');
-  text.append(object, 0, close);
-  for (const auto& item : items) {
-    if (&item != &items.front()) text += ',';
-    text += separator;
-    append_item(item);
-  }
-  text.append(object, close);
-}
-
-Json identity_json(const Process& process) {
-  return {{"id", process.id},
-          {"parent_id", or_null(process.parent_id)},
-          {"replaces_id", or_null(process.replaces_id)},
-          {"pid", or_null(process.pid)},
-          {"command", process.command},
-          {"allocator", or_null(process.allocator)},
-          {"libc_version", process.libc_version.empty() ? Json() : Json(process.libc_version)},
-          {"observed", process.observed},
-          {"start_seconds", process.start_seconds},
-          {"last_seen_seconds", process.last_seen_seconds},
-          {"end",
-           {{"kind", kEndKindNames[static_cast<size_t>(process.end.kind)]},
-            {"status", or_null(process.end.status)},
-            {"signal", or_null(process.end.signal)}}}};
-}
-
-Json thread_head_json(const Process& process, const Thread& thread) {
-  return {{"process_id", process.id},
-          {"pid", or_null(process.pid)},
-          {"tid", or_null(thread.tid)},
-          {"name", thread.name},
-          {"thread_count", thread.thread_count},
-          {"start_seconds", or_null(thread.start_seconds)},
-          {"end_seconds", or_null(thread.end_seconds)},
-          {"cpu_seconds", figure_json(Unit::seconds, thread.figures[Figure::total_cpu_seconds])},
-          {"run_queue_seconds", figure_json(Unit::seconds, thread.figures[Figure::run_queue_seconds])}};
-}
-
-Json highlights_json(const Highlights& highlights) {
-  Json sites = Json::array();
-  for (const PeakSite& site : highlights.peak_sites) {
-    sites.push_back({{"site", site.label},
-                     {"share", site.share},
-                     {"share_error", site.share_error},
-                     {"live_at_peak_bytes", site.bytes}});
-  }
-  Json lock;
-  if (const auto& waited = highlights.most_waited) {
-    lock = {
-        {"name", waited->name}, {"wait_seconds", waited->wait_seconds}, {"site", or_null(waited->waiter)}};
-  }
-  return {
-      {"peak_process_id", highlights.peak_process != nullptr ? Json(highlights.peak_process->id) : Json()},
-      {"peak_sites", sites},
-      {"peak_sites_exact", highlights.peak_sites_exact},
-      {"most_waited", lock}};
-}
-
-class ProcessWriter {
- public:
-  void append_thread(const Process& process, const Thread& thread) {
-    Json& json = thread_form_.fill(thread.figures);
-    json.update(thread_head_json(process, thread));
-    text += json_line(json);
-  }
-
-  // One process to a line.
-  void append_processes(const Json& document, const Run& run) {
-    append_with_items(text, json_text(document), run.processes, "\n    ", [&](const Process& process) {
-      Json& json = process_form_.fill(process.figures);
-      json.update(identity_json(process));
-      json.update(remarks_json(process));
-      append_with_items(text, json_line(json), process.threads, "",
-                        [&](const Thread& thread) { append_thread(process, thread); });
-    });
-  }
-
-  std::string text;
-
- private:
-  static Json process_tail() {
-    Json tail = remarks_json({});
-    tail["threads"] = Json::array();
-    return tail;
-  }
-
-  FigureForm process_form_{identity_json({}), process_tail(), is_any_figure};
-  FigureForm thread_form_{thread_head_json({}, {}), Json::object(), is_thread_figure};
-};
-
 }  // namespace
-
-bool is_thread_figure(const FigureInfo& figure) {
-  using enum Figure;
-  constexpr Figure kCounts[] = {allocated_bytes, allocation_count, freed_bytes,      free_count,
-                                copied_bytes,    page_faults,      context_switches, cpu_migrations};
-  return (figure.key.starts_with("sync.") && figure.unit != Unit::ratio) ||
-         std::find(std::begin(kCounts), std::end(kCounts), figure.figure) != std::end(kCounts);
-}
 
 Json figure_json(Unit unit, const std::optional<Number>& value) {
   if (!value) return nullptr;
-  if ((unit == Unit::bytes || unit == Unit::count) && std::abs(*value) < 0x1p63L) return std::llround(*value);
+  const bool fits_integer = std::abs(*value) < static_cast<Number>(INT64_MAX);
+  if ((unit == Unit::bytes || unit == Unit::count) && fits_integer) return std::llround(*value);
   return static_cast<double>(*value);
 }
 
 Json figures_json(const Figures& figures) {
-  return FigureForm(Json::object(), Json::object(), is_any_figure).fill(figures);
+  return FiguresJson(Json::object(), Json::object()).fill(figures);
 }
 
 Json notes_json(const std::vector<Note>& notes) {
@@ -188,6 +52,12 @@ Json stack_json(const Stack& stack) {
   return frames;
 }
 
+Json remarks_json(const Account& account) {
+  return {{"notes", notes_json(account.notes)},
+          {"verdict", finding_json(account.verdict)},
+          {"advice", finding_json(account.advice)}};
+}
+
 Json account_json(const Account& account) {
   Json json = figures_json(account.figures);
   json.update(remarks_json(account));
@@ -199,36 +69,63 @@ std::string json_line(const Json& json) {
 }
 
 std::string json_text(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(kJsonIndent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string render_json(const Run& run, Symbolizer& symbolizer) {
-  Json document{{"schema", kJsonSchema},
-                {"host", run.host},
-                {"start_unix_seconds", run.start_unix_seconds},
-                {"run", account_json(run)}};
-  document["highlights"] = highlights_json(find_highlights(run, symbolizer));
-  document["processes"] = Json::array();
-  ProcessWriter writer;
-  writer.append_processes(document, run);
-  return std::move(writer.text);
-}
-
-std::string render_processes_json(const Run& run) {
-  ProcessWriter writer;
-  writer.append_processes({{"processes", Json::array()}}, run);
-  return std::move(writer.text);
-}
-
-std::string render_threads_json(const Run& run) {
-  std::vector<std::pair<const Process*, const Thread*>> threads;
-  for (const Process& process : run.processes) {
-    for (const Thread& thread : process.threads) threads.emplace_back(&process, &thread);
+void JsonWriter::add_members(const Json& object) {
+  for (const auto& [key, value] : object.items()) {
+    start_member(key);
+    for (const char byte : value.dump(kJsonIndent, ' ', false, Json::error_handler_t::replace)) {
+      text_ += byte;
+      if (byte == '\n') text_.append(kJsonIndent, ' ');
+    }
   }
-  ProcessWriter writer;
-  append_with_items(writer.text, json_text({{"threads", Json::array()}}), threads, "\n    ",
-                    [&](const auto& owned) { writer.append_thread(*owned.first, *owned.second); });
-  return std::move(writer.text);
+}
+
+void JsonWriter::start_list(const std::string& key) {
+  start_member(key);
+  text_ += '[';
+  item_count_ = 0;
+}
+
+void JsonWriter::add_item(const Json& item) {
+  text_.append(item_count_ > 0U ? ",\n    " : "\n    ").append(json_line(item));
+  item_count_ = item_count_.value_or(0) + 1;
+}
+
+std::string JsonWriter::finish() && {
+  end_list();
+  text_ += "\n}\n";
+  return std::move(text_);
+}
+
+void JsonWriter::start_member(const std::string& key) {
+  end_list();
+  text_.append(std::exchange(has_member_, true) ? ",\n  " : "\n  ").append(json_line(key)).append(": ");
+}
+
+void JsonWriter::end_list() {
+  if (item_count_) text_ += item_count_ > 0U ? "\n  ]" : "]";
+  item_count_.reset();
+}
+
+FiguresJson::FiguresJson(const Json& head, const Json& tail, bool (*is_wanted)(const FigureInfo&))
+    : json_(std::make_unique<Json>(head)) {
+  for (const FigureInfo& figure : kFigures) {
+    if (is_wanted != nullptr && !is_wanted(figure)) continue;
+    place_of(figure.key, *json_);
+    slots_.emplace_back(&figure, nullptr);
+  }
+  json_->update(tail);
+  // Adding a key moves the other members, so their addresses are taken last.
+  for (auto& [figure, slot] : slots_) slot = &place_of(figure->key, *json_);
+}
+
+FiguresJson::~FiguresJson() = default;
+
+Json& FiguresJson::fill(const Figures& figures) {
+  for (const auto& [figure, slot] : slots_) *slot = figure_json(figure->unit, figures[figure->figure]);
+  return *json_;
 }
 
 }  // namespace libstat

@@ -1,6 +1,7 @@
 #include "reporter/text/table.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "reporter/text/strings.h"
 
@@ -8,8 +9,9 @@ namespace libstat {
 namespace {
 
 constexpr size_t kColumnGap = 2;
-// Text is cut to the first of these before a column is dropped, and to the second after.
+// Columns are dropped before any text is cut shorter than this.
 constexpr size_t kReadableWidth = 24;
+// With no column left to drop, text is cut as far as this.
 constexpr size_t kNarrowestWidth = 8;
 
 bool can_be_cut(const Column& column) {
@@ -18,23 +20,31 @@ bool can_be_cut(const Column& column) {
 
 }  // namespace
 
-Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
-  std::vector<Cell> titles;
-  titles.reserve(columns_.size());
-  for (const Column& column : columns_) titles.emplace_back(column.title, Style::bold);
-  add_row(std::move(titles));
+Table::Table(std::vector<Column> columns, Titles titles) : columns_(std::move(columns)) {
+  for (const Column& column : columns_) {
+    Cell& title = titles_.cells.emplace_back(printable(column.title), Style::bold);
+    if (titles == Titles::as_given) continue;
+    for (char& byte : title.text) byte = static_cast<char>(std::toupper(static_cast<unsigned char>(byte)));
+  }
 }
 
 void Table::add_row(std::vector<Cell> cells) {
   cells.resize(columns_.size(), "");
   for (Cell& cell : cells) cell.text = printable(cell.text);
-  rows_.push_back(std::move(cells));
+  rows_.push_back({std::move(cells)});
+}
+
+void Table::add_detail(const std::string& text) {
+  Row& row = rows_.emplace_back(Row{std::vector<Cell>(columns_.size(), ""), true});
+  row.cells.back() = {"  " + printable(text), Style::dim};
 }
 
 std::vector<size_t> Table::fit(const Terminal& terminal) const {
   std::vector<size_t> widths(columns_.size());
-  for (const auto& row : rows_) {
-    for (size_t i = 0; i < widths.size(); i++) widths[i] = std::max(widths[i], display_width(row[i].text));
+  for (size_t i = 0; i < widths.size(); i++) {
+    if (columns_[i].shown != Shown::always && columns_[i].shown != Shown::in_terminal) continue;
+    widths[i] = display_width(titles_.cells[i].text);
+    for (const Row& row : rows_) widths[i] = std::max(widths[i], display_width(row.cells[i].text));
   }
   if (!terminal.width) return widths;
 
@@ -47,15 +57,15 @@ std::vector<size_t> Table::fit(const Terminal& terminal) const {
     return total <= *terminal.width + kColumnGap;
   };
   while (!fits_when_cut_to(kReadableWidth)) {
-    size_t* victim = nullptr;
+    size_t* dropped = nullptr;
     int highest = 0;
     for (size_t i = 0; i < widths.size(); i++) {
       if (widths[i] == 0 || columns_[i].drop_order <= highest) continue;
       highest = columns_[i].drop_order;
-      victim = &widths[i];
+      dropped = &widths[i];
     }
-    if (victim == nullptr) break;
-    *victim = 0;
+    if (dropped == nullptr) break;
+    *dropped = 0;
   }
   size_t limit = *terminal.width;
   while (limit > kNarrowestWidth && !fits_when_cut_to(limit)) limit--;
@@ -65,23 +75,28 @@ std::vector<size_t> Table::fit(const Terminal& terminal) const {
   return widths;
 }
 
+std::string Table::render_row(const Row& row, const std::vector<size_t>& widths,
+                              const Terminal& terminal) const {
+  std::string line;
+  size_t pending_spaces = 0;  // written only when text follows, so that no line ends in spaces
+  for (size_t i = 0; i < widths.size(); i++) {
+    if (widths[i] == 0) continue;
+    const Cell& cell = row.cells[i];
+    const Content content = columns_[i].content;
+    const std::string text = (content == Content::name ? shorten_name : shorten)(cell.text, widths[i]);
+    const size_t padding = widths[i] - display_width(text);
+    if (content == Content::number) pending_spaces += padding;
+    if (!text.empty())
+      line.append(std::exchange(pending_spaces, 0), ' ').append(terminal.paint(cell.style, text));
+    pending_spaces += kColumnGap + (content == Content::number ? 0 : padding);
+  }
+  return line + '\n';
+}
+
 std::string Table::render(const Terminal& terminal) const {
   const std::vector<size_t> widths = fit(terminal);
-  std::string lines;
-  for (const auto& row : rows_) {
-    size_t owed_spaces = 0;  // written only when text follows, so that no line ends in spaces
-    for (size_t i = 0; i < widths.size(); i++) {
-      if (widths[i] == 0) continue;
-      const Content content = columns_[i].content;
-      const std::string text = (content == Content::name ? shorten_name : shorten)(row[i].text, widths[i]);
-      const size_t padding = widths[i] - display_width(text);
-      if (content == Content::number) owed_spaces += padding;
-      if (!text.empty())
-        lines.append(std::exchange(owed_spaces, 0), ' ').append(terminal.paint(row[i].style, text));
-      owed_spaces += kColumnGap + (content == Content::number ? 0 : padding);
-    }
-    lines += '\n';
-  }
+  std::string lines = render_row(titles_, widths, terminal);
+  for (const Row& row : rows_) lines += render_row(row, widths, terminal);
   return lines;
 }
 

@@ -2,7 +2,8 @@
 # rest of the reporter is linked as it is.
 FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 120
-SANITIZED := $(wildcard reporter/read/*.cpp reporter/model/*.cpp reporter/render/*_tables.cpp) \
+SANITIZED := $(wildcard reporter/read/*.cpp reporter/model/*.cpp) \
+  $(filter-out %_command.cpp,$(wildcard reporter/views/*.cpp)) \
   reporter/render/summary.cpp reporter/text/chart.cpp reporter/text/strings.cpp tests/fuzz/target.cpp
 SANITIZE := -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SEED_COURSES := locking killed_child exec_chain overlapping map_arena

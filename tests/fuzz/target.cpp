@@ -9,7 +9,7 @@
 #include "reporter/error.h"
 #include "reporter/model/load.h"
 #include "reporter/render/summary.h"
-#include "reporter/render/tables.h"
+#include "reporter/views/view.h"
 
 namespace libstat::fuzz {
 namespace {
@@ -55,12 +55,13 @@ void render_everything(const Run& run) {
   const Terminal terminal{80, true};
   Symbolizer symbolizer;
   render_summary(run, symbolizer, terminal);
-  render_processes(run, terminal);
-  render_threads(run, terminal);
-  render_locks(run, symbolizer, 10, terminal);
-  render_memory(run, symbolizer, 10, terminal);
-  render_sizes(run, terminal);
-  render_timeline(run, terminal);
+  for (const View& view : all_views()) {
+    try {
+      view.text({run, symbolizer, kDefaultRowCount, terminal});
+    } catch (const Error&) {
+      continue;  // one view may refuse a run that the others can show
+    }
+  }
 }
 
 }  // namespace
