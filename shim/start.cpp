@@ -36,7 +36,7 @@ bool start_loaded() {
   if (!wanted || !image::start_loaded(flags, libc_version())) return false;
   const uint64_t start_ns = now_ns();
   redirect_to_hooks();
-  local.thread->profiler_ns += std::min(now_ns() - start_ns, kMillisecond);
+  local.thread->overhead.profiler_ns += std::min(now_ns() - start_ns, kMillisecond);
   return true;
 }
 
@@ -69,7 +69,7 @@ void prepare_fork() {
   pthread_atfork(prepare_fork, image::finish_fork, start_fork_child);
   // Registered before the program's handlers and the loader's, so it runs after them all.
   on_exit([](int status, void* /*unused*/) { image::finish(status); }, nullptr);
-  const format::StackMode mode = trace::process->stack_mode;
+  const format::StackMode mode = trace::identity.stack_mode;
   if ((mode == format::StackMode::all || mode == format::StackMode::gap) &&
       !libunwind::load(reinterpret_cast<void* (*)(const char*, int)>(next_address(Symbol::dlopen)))) {
     trace::set_flag(format::kSlowUnwinder);

@@ -40,8 +40,8 @@ Number present_live_bytes(const Evidence& evidence) {
   for (const format::ThreadRecord& thread : image.threads) live += thread.heap.balance.value();
   if (evidence.lifetime.live && image.process.thread_count > 1) {
     // The balances were read one after another, while blocks passed between their threads.
-    const format::HeapLedger& before = image.earlier_heap;
-    const format::HeapLedger& after = image.process.heap;
+    const format::HeapTotals& before = image.earlier_heap;
+    const format::HeapTotals& after = image.process.heap;
     const Number slack = std::max(before.slack_bytes, after.slack_bytes);
     live = std::clamp(live, std::min(before.live_bytes, after.live_bytes) - slack,
                       std::max(before.live_bytes, after.live_bytes) + slack);

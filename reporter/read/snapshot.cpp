@@ -73,7 +73,7 @@ constexpr uint64_t kBlurOfAThreadChange = 1 << 20;
 
 struct ThreadsCopy {
   std::vector<format::ThreadRecord> threads;
-  format::HeapLedger earlier_heap{}, heap{};
+  format::HeapTotals earlier_heap{}, heap{};
   uint64_t blurred_calls = 0;  // made while it was taken
 };
 
@@ -85,9 +85,9 @@ ThreadsCopy copy_threads(const format::ProcessRecord* process, ThreadSources sou
     copy.threads.back().heap.frees = source->heap.frees.load();
   }
   // The balances are read close together, so that their sum is nearly of one moment.
-  copy.earlier_heap = snapshot<format::HeapLedger>(&process->heap);
+  copy.earlier_heap = snapshot<format::HeapTotals>(&process->heap);
   for (size_t i = 0; i < sources.size(); i++) copy.threads[i].heap.balance = sources[i]->heap.balance.load();
-  copy.heap = snapshot<format::HeapLedger>(&process->heap);
+  copy.heap = snapshot<format::HeapTotals>(&process->heap);
   for (size_t i = 0; i < sources.size(); i++) {
     format::ThreadRecord& thread = copy.threads[i];
     const format::SizeCounters earlier_sizes = std::exchange(thread.heap.sizes, {});
@@ -127,7 +127,7 @@ size_t snapshot_threads(Image& image, const format::ProcessRecord* process, Thre
 }
 
 bool is_sound(const format::ProcessRecord& record) {
-  const format::HeapLedger& heap = record.heap;
+  const format::HeapTotals& heap = record.heap;
   return record.pid > 0 && record.at_load.time_ns != 0 && record.stack_mode <= format::StackMode::gap &&
          record.ending <= format::Ending::exited && is_sound_usage(record.at_load) &&
          is_sound_usage(record.at_main) && is_sound_usage(record.at_exit) && all_counts(record.lost) &&

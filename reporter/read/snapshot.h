@@ -24,7 +24,7 @@ std::optional<format::SampleRecord> snapshot_sample(const format::SampleRecord* 
 
 using ThreadSources = std::span<const format::ThreadRecord* const>;
 
-// Fills in the threads and the ledger, in an order that never shows a free without its allocation.
+// Fills in the threads and the totals, in an order that never shows a free without its allocation.
 // Returns how many records were left out as damaged.
 size_t snapshot_threads(Image& image, const format::ProcessRecord* process, ThreadSources threads);
 

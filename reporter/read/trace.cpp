@@ -88,11 +88,18 @@ class ImageReader {
     return copy;
   }
 
+  // A record of an earlier format may end after `least_bytes`. The fields that it lacks are 0.
   template <class Record>
-  static bool add_plain(Bytes record, std::vector<Record>& records) {
-    const auto copy = take<Record>(record);
-    if (!copy || !is_sound(*copy)) return false;
-    records.push_back(*copy);
+  static bool add_plain(Bytes record, std::vector<Record>& records, size_t least_bytes = sizeof(Record)) {
+    if (record.size() < least_bytes) return false;
+    Record copy{};
+    if (record.size() >= sizeof copy) {
+      copy = snapshot<Record>(record.data());
+    } else {
+      std::memcpy(static_cast<void*>(&copy), record.data(), record.size());
+    }
+    if (!is_sound(copy)) return false;
+    records.push_back(copy);
     return true;
   }
 

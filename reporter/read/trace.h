@@ -35,7 +35,7 @@ struct RecordedFrames {
 // One program image. Its threads' sizes are all in `settled`.
 struct Image {
   format::ProcessRecord process{};
-  format::HeapLedger earlier_heap{};  // read before the threads, as process.heap was after them
+  format::HeapTotals earlier_heap{};  // read before the threads, as process.heap was after them
   std::vector<std::string> command;   // empty in a fork
   std::vector<format::ThreadRecord> threads;
   std::vector<format::SampleRecord> samples;  // oldest first

@@ -4,6 +4,7 @@
 //   extent:  | ExtentHeader | record | record | ... | zeros |           owned by one program image
 //
 // Integers are little-endian. Times are CLOCK_MONOTONIC nanoseconds, and 0 means "not reached".
+// A later format only adds kinds of record, and fields at the end of a record that has no trailing data.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,7 @@
 namespace libstat::format {
 
 inline constexpr uint64_t kTraceMagic = 0x0054'4154'5342'494c;  // "LIBSTAT\0"
-inline constexpr uint32_t kTraceVersion = 1;
+inline constexpr uint32_t kTraceVersion = 2;
 inline constexpr uint32_t kExtentMagic = 0x5458'454c;  // "LEXT"
 inline constexpr size_t kBlockBytes = 4096;
 inline constexpr size_t kRecordAlignment = 16;

@@ -62,7 +62,7 @@ struct SampleRecord {
 };
 
 // What the threads have published of their balances. docs/architecture.md derives the error bound.
-struct HeapLedger {
+struct HeapTotals {
   int64_t live_bytes;  // inherited blocks included; within slack_bytes of the threads' sum
   int64_t slop_bytes;
   int64_t large_live_bytes;
@@ -74,6 +74,8 @@ struct HeapLedger {
   uint64_t slack_bytes;      // how much the running threads may leave unpublished, together
   uint64_t max_slack_bytes;  // its highest while several threads ran: the error bound of the peak
 };
+
+using HeapLedger = HeapTotals;
 
 enum ProcessFlag : uint32_t {
   kOwnMalloc = 1U << 0,        // the executable defines malloc: only the calls that it passes on are seen
@@ -135,7 +137,7 @@ struct ProcessRecord {
   uint64_t max_small_pause_ns;  // kUnknown until a call has been timed
   uint64_t max_large_pause_ns;
   Losses lost;
-  HeapLedger heap;
+  HeapTotals heap;
 };
 
 // Followed by `bytes` of arguments, each ending in NUL.

@@ -4,7 +4,7 @@
 
 #include "shim/heap/sized_word.h"
 #include "shim/memory/residency.h"
-#include "shim/memory/side_table.h"
+#include "shim/memory/shadow.h"
 #include "shim/stacks/dense_blocks.h"
 
 namespace libstat {
@@ -62,7 +62,7 @@ void identify_allocator(const LoadedObject& library, bool defines_whole_family) 
     allocator.start = address_of(found.dlfo_map_start);
     allocator.end = address_of(found.dlfo_map_end);
   }
-  side_table::joins_leaves = heap_extent.all_seen = allocator.kind != AllocatorKind::unknown;
+  shadow::joins_leaves = heap_extent.all_seen = allocator.kind != AllocatorKind::unknown;
   dense_blocks::cell_shift =
       allocator.kind == AllocatorKind::chunks ? chunk::kCellShift : size_class::kCellShift;
   heap_extent.touches_only_blocks = allocator.kind == AllocatorKind::chunks;

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "shim/memory/side_table.h"
+#include "shim/memory/shadow.h"
 
 namespace libstat {
 namespace {
@@ -19,7 +19,7 @@ constexpr size_t kOneCellBytes = size_t{1} << size_class::kCellShift;
 static_assert(2 * (kValueCode + kOneCellBytes) + 1 < SizedWord::kFirstNarrowCode);
 
 LargeEntry* find_large_entry(const void* address, bool create) {
-  return reinterpret_cast<LargeEntry*>(side_table::find(LargeEntry::index_of(address), create));
+  return reinterpret_cast<LargeEntry*>(shadow::find(LargeEntry::index_of(address), create));
 }
 
 bool is_chunk() {
@@ -40,14 +40,14 @@ uintptr_t index_of(const void* address) {
 }
 
 bool crosses_leaves(uintptr_t index) {
-  return index % side_table::kLeafCells + kLongCells >= side_table::kLeafCells;
+  return index % shadow::kLeafCells + kLongCells >= shadow::kLeafCells;
 }
 
 // Stores the cells after `cell`, and gives back what they held.
 bool exchange_size(int8_t* cell, uintptr_t index, size_t code, uint64_t& value) {
   uint64_t before = 0;
   for (size_t i = 0; i < (code == kLongCode ? kLongCells : 1); i++) {
-    int8_t* next = crosses_leaves(index) ? side_table::find(index + 1 + i, true) : cell + 1 + i;
+    int8_t* next = crosses_leaves(index) ? shadow::find(index + 1 + i, true) : cell + 1 + i;
     if (next == nullptr) return false;
     before |= uint64_t{static_cast<uint8_t>(*next)} << 8 * i;
     *next = static_cast<int8_t>(value >> 8 * i);
@@ -68,7 +68,7 @@ SizedWord word_for(size_t requested_bytes, size_t usable, bool plain) {
 
 bool put_small_block(const void* address, const Block& block, bool plain) {
   const uintptr_t index = index_of(address);
-  int8_t* cell = side_table::find(index, true);
+  int8_t* cell = shadow::find(index, true);
   if (cell == nullptr) return false;
   const size_t usable = block.requested_bytes + block.slop_bytes;
   size_t code = block.requested_bytes <= UINT8_MAX ? kShortCode : kLongCode;
@@ -132,16 +132,16 @@ bool put_block(const void* address, Block& block, bool plain) {
 }
 
 void clear_small_cell(const void* address) {
-  if (int8_t* cell = side_table::find(index_of(address), false); cell != nullptr) *cell = 0;
+  if (int8_t* cell = shadow::find(index_of(address), false); cell != nullptr) *cell = 0;
 }
 
 void put_own_block(const void* address) {
-  int8_t* cell = side_table::find(index_of(address), true);
+  int8_t* cell = shadow::find(index_of(address), true);
   if (cell != nullptr) *cell = encode(kOwnCode, false);
 }
 
 Found take_block(const void* address, Block& block) {
-  int8_t* cell = side_table::find(index_of(address), false);
+  int8_t* cell = shadow::find(index_of(address), false);
   if (cell != nullptr && *cell != 0) return take_small_block(address, cell, block);
   LargeEntry* entry = find_large_entry(address, false);
   if (entry == nullptr || entry->address != address) return Found::nothing;
@@ -151,7 +151,7 @@ Found take_block(const void* address, Block& block) {
 }
 
 bool is_tracked(const void* address) {
-  const int8_t* cell = side_table::find(index_of(address), false);
+  const int8_t* cell = shadow::find(index_of(address), false);
   if (cell != nullptr && *cell != 0) return true;
   const LargeEntry* entry = find_large_entry(address, false);
   return entry != nullptr && entry->address == address;

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "shim/heap/sized_word.h"
-#include "shim/memory/side_table.h"
+#include "shim/memory/shadow.h"
 
 namespace libstat {
 
@@ -35,10 +35,10 @@ struct LargeEntry {
   Block block;
 
   static uintptr_t index_of(const void* address) {
-    return side_table::kFirstExtraCell + address_of(address) / format::kLargeBytes * sizeof(LargeEntry);
+    return shadow::kFirstExtraCell + address_of(address) / format::kLargeBytes * sizeof(LargeEntry);
   }
 };
-static_assert(side_table::kLeafCells % sizeof(LargeEntry) == 0);
+static_assert(shadow::kLeafCells % sizeof(LargeEntry) == 0);
 
 // (header | kFlags) - requested is the slop plus this, so neither direction needs another step.
 inline constexpr int kSlopBias = 15;

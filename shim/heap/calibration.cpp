@@ -53,16 +53,17 @@ uint64_t time_calls() {
 }  // namespace
 
 void calibrate_when_busy(const Thread& thread) {
-  if (thread.calls_per_burst < 64 || load(counting_picoseconds) != 0 || !replace(counting_picoseconds, 0, 1))
+  if (thread.timing.calls_per_burst < 64 || load(counting_picoseconds) != 0 ||
+      !replace(counting_picoseconds, 0, 1))
     return;
   // Room enough that no call leaves the hot path.
   constexpr int64_t kPlenty = int64_t{1} << 50;
   scratch.thread.record = &scratch.record;
-  scratch.thread.allowance_bytes = 2 * kPlenty;
+  scratch.thread.batch.threshold_bytes = 2 * kPlenty;
   scratch.record.heap.balance.room = scratch.record.heap.frees.room = kPlenty;
   std::ranges::fill(scratch.record.heap.sizes.pending, -kPlenty);
 
-  std::ranges::fill(scratch.thread.window_cells, sizeof scratch.cells);
+  std::ranges::fill(scratch.thread.shadow.window_cells, sizeof scratch.cells);
   // An unlearned size would leave the hot path.
   const auto* learned = std::ranges::find_if(learned_words, [](SizedWord word) { return bool{word}; });
   if (allocator.kind != AllocatorKind::chunks && learned == std::end(learned_words)) return;

@@ -33,28 +33,30 @@ void steer(uint32_t& spacing, uint64_t& last_ns, uint64_t now_ns) {
 }  // namespace
 
 void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns) {
-  if (now_ns > thread.burst_ns + kOverdueNs && thread.calls_per_burst > call_count)
-    thread.calls_per_burst = std::max(call_count, thread.calls_per_burst / 4);
-  if (!clocks.has_ticks || sampler::random_below(thread, thread.calls_per_burst) >= call_count) return;
-  thread.allocation_burst = {kBurstCalls, std::max(call_count, thread.calls_per_burst), 0};
-  steer(thread.calls_per_burst, thread.burst_ns, now_ns);
+  if (now_ns > thread.timing.burst_ns + kOverdueNs && thread.timing.calls_per_burst > call_count)
+    thread.timing.calls_per_burst = std::max(call_count, thread.timing.calls_per_burst / 4);
+  if (!clocks.has_ticks || sampler::random_below(thread, thread.timing.calls_per_burst) >= call_count) return;
+  thread.timing.allocation_burst = {kBurstCalls, std::max(call_count, thread.timing.calls_per_burst), 0};
+  steer(thread.timing.calls_per_burst, thread.timing.burst_ns, now_ns);
 }
 
 void plan_free_burst(Thread& thread) {
-  Burst& burst = thread.free_burst;
+  Burst& burst = thread.timing.free_burst;
   if (burst.calls_left == 0) {
-    burst = {kBurstCalls, thread.armed_frees + kBurstCalls, 0};
-    steer(thread.calls_per_burst, thread.burst_ns, now_ns());
+    burst = {kBurstCalls, thread.timing.armed_frees + kBurstCalls, 0};
+    steer(thread.timing.calls_per_burst, thread.timing.burst_ns, now_ns());
   }
-  if (burst.calls_left == 1) thread.armed_frees = sampler::random_below(thread, 2 * thread.calls_per_burst);
-  const int64_t room = burst.calls_left == 1 ? thread.armed_frees : 0;
+  if (burst.calls_left == 1)
+    thread.timing.armed_frees = sampler::random_below(thread, 2 * thread.timing.calls_per_burst);
+  const int64_t room = burst.calls_left == 1 ? thread.timing.armed_frees : 0;
   format::Gauge& frees = thread.record->heap.frees;
   frees.set(frees.value() + room, room);
-  if (burst.calls_left > 1) thread.window_cells[kChunkFrees] = 0;
+  if (burst.calls_left > 1) thread.shadow.window_cells[kChunkFrees] = 0;
 }
 
 void time_header_read(Thread& thread, const void* address) {
-  if (thread.free_burst.calls_left == 0 || allocator.kind != AllocatorKind::chunks || !clocks.has_ticks)
+  if (thread.timing.free_burst.calls_left == 0 || allocator.kind != AllocatorKind::chunks ||
+      !clocks.has_ticks)
     return;
   const uint64_t before = read_ticks(true);
   const uint64_t start = read_ticks(true);
@@ -62,41 +64,45 @@ void time_header_read(Thread& thread, const void* address) {
   const auto ticks = static_cast<int64_t>(read_ticks(true) - start - (start - before));
   // A hit in any cache is hidden in the call.
   constexpr int64_t kLeastMissTicks = 150;
-  thread.free_burst.head_start_ticks = ticks >= kLeastMissTicks && ticks < kSmallOutlierTicks ? ticks : 0;
+  thread.timing.free_burst.head_start_ticks =
+      ticks >= kLeastMissTicks && ticks < kSmallOutlierTicks ? ticks : 0;
 }
 
 CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
   if (kind == CallKind::large) {
     choose_large();
-  } else if (Burst& burst = kind == CallKind::free ? thread.free_burst : thread.allocation_burst;
+  } else if (Burst& burst =
+                 kind == CallKind::free ? thread.timing.free_burst : thread.timing.allocation_burst;
              kind != CallKind::untimed && burst.calls_left > 0) {
-    times_ = kind == CallKind::free ? &thread.free_times : &thread.allocation_times;
+    times_ = kind == CallKind::free ? &thread.timing.free_times : &thread.timing.allocation_times;
     weight_ = burst.weight;
     head_start_ticks_ = std::exchange(burst.head_start_ticks, 0);
-    fenced_ = (thread.random >> 40 & 1) != 0;
+    fenced_ = (thread.sampling.random >> 40 & 1) != 0;
     if (--burst.calls_left == 0) update_gates();
   }
   if (!clocks.has_ticks) times_ = nullptr;
 }
 
 void CallTimer::choose_large() {
-  uint32_t& spacing = thread_.large_calls_per_timing;
+  uint32_t& spacing = thread_.timing.large_calls_per_timing;
   const uint64_t coarse_ns = coarse_now_ns();
-  wants_clock_ = std::exchange(thread_.large_coarse_ns, coarse_ns) != coarse_ns || spacing < kLeastRunSpacing;
-  if (coarse_ns >= thread_.large_timed_ns + kOverdueNs) {
+  wants_clock_ =
+      std::exchange(thread_.timing.large_coarse_ns, coarse_ns) != coarse_ns || spacing < kLeastRunSpacing;
+  if (coarse_ns >= thread_.timing.large_timed_ns + kOverdueNs) {
     spacing = 1;
-  } else if (thread_.untimed_large_calls > 0) {
-    thread_.untimed_large_calls--;
+  } else if (thread_.timing.untimed_large_calls > 0) {
+    thread_.timing.untimed_large_calls--;
     return;
   }
-  times_ = &thread_.large_times;
+  times_ = &thread_.timing.large_times;
   weight_ = spacing;
   start_ns_ = now_ns();
   start_cpu_ns_ = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  steer(spacing, thread_.large_timed_ns, start_ns_);
+  steer(spacing, thread_.timing.large_timed_ns, start_ns_);
   spacing = std::min(spacing, kMostLargeCallsPerTiming);
-  thread_.untimed_large_calls = sampler::random_below(thread_, 2 * spacing - 1);
-  thread_.has_rapid_large_calls = spacing >= kLeastRunSpacing && allocator.kind != AllocatorKind::unknown;
+  thread_.timing.untimed_large_calls = sampler::random_below(thread_, 2 * spacing - 1);
+  thread_.timing.has_rapid_large_calls =
+      spacing >= kLeastRunSpacing && allocator.kind != AllocatorKind::unknown;
 }
 
 void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {

@@ -35,13 +35,13 @@ inline uintptr_t arena_of(const void* address) {
 }
 
 inline bool is_in_new_arena(const Thread& thread, const void* address) {
-  return has_chunk_flag(address, chunk::kInThreadArena) && arena_of(address) != thread.known_arena;
+  return has_chunk_flag(address, chunk::kInThreadArena) && arena_of(address) != thread.shadow.known_arena;
 }
 
 inline void note_arena(Thread& thread, const void* address) {
   if (!is_in_new_arena(thread, address)) return;
-  thread.known_arena = arena_of(address);
-  mappings::assign(thread.known_arena, chunk::kArenaBytes, mappings::kAllocator);
+  thread.shadow.known_arena = arena_of(address);
+  mappings::assign(thread.shadow.known_arena, chunk::kArenaBytes, mappings::kAllocator);
 }
 
 }  // namespace libstat

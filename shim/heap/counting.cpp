@@ -10,21 +10,21 @@
 #include "shim/heap/gap.h"
 #include "shim/heap/sampler.h"
 #include "shim/memory/mappings.h"
-#include "shim/memory/side_table.h"
-#include "shim/timeline/ledger.h"
+#include "shim/memory/shadow.h"
+#include "shim/timeline/balance.h"
 #include "shim/timeline/timeline.h"
 
 namespace libstat {
 namespace {
 
 bool samples_everything() {
-  return trace::process->stack_mode == format::StackMode::all;
+  return trace::identity.stack_mode == format::StackMode::all;
 }
 
 // A site keeps its bytes at a peak only if that peak is published before they change.
-void publish_for_sites(Thread& thread, uint64_t now_ns) {
-  if (has_unpublished_high(thread) || load(trace::process->running_thread_count) > 1)
-    publish_balance(thread, now_ns);
+void flush_for_sites(Thread& thread, uint64_t now_ns) {
+  if (has_unflushed_high(thread) || load(trace::process->running_thread_count) > 1)
+    flush_balance(thread, now_ns);
 }
 
 // What a realloc's old block means for the sampling of its new one.
@@ -51,27 +51,27 @@ bool add_to_balance(Thread& thread, int64_t growth_bytes) {
   const int64_t limit = counters.balance.limit - std::min<int64_t>(room, 0);
   counters.balance.set(limit, std::max<int64_t>(room, 0));
   if (room < 0) counters.slop_at_limit_bytes = counters.slop_bytes;
-  return limit > thread.publish_above_bytes;
+  return limit > thread.batch.flush_above_bytes;
 }
 
-void publish_growth(Work& work) {
-  publish_overflow(work.thread, work.start_ns, 0);
+void flush_growth(Work& work) {
+  flush_overflow(work.thread, work.start_ns, 0);
   sampler::heap_has_grown(work.thread, work.start_ns);
-  timeline::sample_if_grown(work);
+  timeline::offer(work);
 }
 
 void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call call) {
   format::Gauge& balance = thread.record->heap.balance;
-  if (!is_large && balance.room + bytes <= thread.allowance_bytes) {
+  if (!is_large && balance.room + bytes <= thread.batch.threshold_bytes) {
     arch::add_at_once(balance.room, bytes);
   } else if (!call.wants_clock) {
     const InsideScope inside(Inside::shim);
-    publish_unclocked(thread, bytes);
+    flush_unclocked(thread, bytes);
   } else if (Work work(thread); is_large) {
-    publish_balance(thread, work.start_ns, bytes);
+    flush_balance(thread, work.start_ns, bytes);
   } else {
-    timeline::sample_if_higher(work, 0);
-    publish_overflow(thread, work.start_ns, bytes);
+    timeline::offer_before_release(work, 0);
+    flush_overflow(thread, work.start_ns, bytes);
   }
 }
 
@@ -91,11 +91,11 @@ void count_large_block(Thread& thread, void* address, const Block& block, int64_
   // Or a signal handler could publish in the middle of this.
   const InsideScope publishing(Inside::shim);
   add_to_balance(thread, growth_bytes);
-  if (thread.has_rapid_large_calls) side_table::aim(kLargeEntries, LargeEntry::index_of(address), false);
-  if (!work) return publish_unclocked(thread, 0);
-  publish_balance(thread, work->start_ns);
+  if (thread.timing.has_rapid_large_calls) shadow::aim(kLargeEntries, LargeEntry::index_of(address), false);
+  if (!work) return flush_unclocked(thread, 0);
+  flush_balance(thread, work->start_ns);
   sampler::heap_has_grown(thread, work->start_ns);
-  timeline::sample_if_grown(*work);
+  timeline::offer(*work);
 }
 
 void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_bytes, int64_t old_large_bytes,
@@ -123,14 +123,14 @@ void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_byt
 void uncount_sample(Thread& thread, const RetiredBlock& block) {
   if (block.sample.site == nullptr) return;
   const Work work(thread, samples_everything());
-  publish_for_sites(thread, work.start_ns);
+  flush_for_sites(thread, work.start_ns);
   if (const HoldingStacks holding; holding) count_sampled_free(thread, block.sample);
 }
 
 }  // namespace
 
 void sample_block(Work& work, const void* address, uint32_t weight) {
-  publish_for_sites(work.thread, work.start_ns);
+  flush_for_sites(work.thread, work.start_ns);
   const format::SiteRecord* site = nullptr;
   Block block;
   if (const HoldingStacks holding; holding && is_tracked(address)) {
@@ -154,9 +154,9 @@ void* count_beyond_window(void* address, size_t bytes, bool plain) {
   if (thread == nullptr) return address;
   if (allocator.kind == AllocatorKind::size_classes) {
     const SizedWord word = measure_word(address, bytes, plain);
-    if (word && side_table::aim(kSizedAllocations, size_class::cell_of(address), true))
+    if (word && shadow::aim(kSizedAllocations, size_class::cell_of(address), true))
       return count_sized<false>(address, bytes, word);
-  } else if (!is_mapped_chunk(address) && side_table::aim(kChunkAllocations, chunk::cell_of(address), true)) {
+  } else if (!is_mapped_chunk(address) && shadow::aim(kChunkAllocations, chunk::cell_of(address), true)) {
     return count_chunk(address, bytes);
   }
   count_allocation(*thread, address, bytes, {});
@@ -171,21 +171,21 @@ void* count_beat(void* address, size_t bytes, int64_t growth_bytes) {
   if (beat.weight != 0) sample_block(work, address, beat.weight);
   note_arena(thread, address);
   plan_allocation_burst(thread, beat.call_count, work.start_ns);
-  if (thread.record->heap.balance.room - growth_bytes > thread.allowance_bytes) {
-    publish_balance(thread, work.start_ns, -growth_bytes);
+  if (thread.record->heap.balance.room - growth_bytes > thread.batch.threshold_bytes) {
+    flush_balance(thread, work.start_ns, -growth_bytes);
   } else if (add_to_balance(thread, growth_bytes)) {
-    publish_growth(work);
-  } else if (work.start_ns > thread.published_ns + kMillisecond) {
-    publish_on_time(thread, work.start_ns);
+    flush_growth(work);
+  } else if (work.start_ns > thread.batch.flushed_ns + kMillisecond) {
+    flush_on_time(thread, work.start_ns);
     calibrate_when_busy(thread);
-    timeline::sample_if_due(work);
+    timeline::offer(work);
   }
   return address;
 }
 
-void* publish_growth(void* address) {
+void* flush_growth(void* address) {
   Work work(*local.thread);
-  publish_growth(work);
+  flush_growth(work);
   return address;
 }
 
@@ -205,7 +205,7 @@ void before_release(Thread& thread, const void* address, RetiredBlock& block, si
   if (block.found != Found::counted) return;
   if (block.is_large() && kept_bytes < block.requested_bytes && call.wants_clock) {
     Work work(thread);
-    timeline::sample_if_higher(work, block.requested_bytes - kept_bytes);
+    timeline::offer_before_release(work, block.requested_bytes - kept_bytes);
   }
   if (is_mapped_chunk(address)) {
     const InsideScope inside(Inside::shim);
@@ -246,7 +246,7 @@ void count_reallocation(Thread& thread, const RetiredBlock& old, bool moved, voi
                         Call call) {
   if (old.found != Found::counted) return count_allocation(thread, address, bytes, call);
   Lineage lineage = old.is_followed && bytes >= old.requested_bytes ? Lineage::new_sample : Lineage::none;
-  if (thread.has_rapid_large_calls && old.keeps_sample(bytes) && old.sample.site != nullptr) {
+  if (thread.timing.has_rapid_large_calls && old.keeps_sample(bytes) && old.sample.site != nullptr) {
     const InsideScope inside(Inside::shim);
     if (const HoldingStacks holding; holding && put_sampled_block(address, old.sample))
       lineage = Lineage::kept_sample;

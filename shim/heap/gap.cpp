@@ -44,7 +44,7 @@ uint64_t narrowed(uint64_t bytes, uint64_t earned_ns) {
 }
 
 uint64_t small_live_bytes() {
-  const format::HeapLedger& heap = trace::process->heap;
+  const format::HeapTotals& heap = trace::process->heap;
   return std::max<int64_t>(0, load(heap.live_bytes) - load(heap.large_live_bytes));
 }
 
@@ -71,8 +71,8 @@ bool is_as_it_began() {
 }  // namespace
 
 void start(uint64_t now_ns) {
-  small_bytes = is_steered() ? kFirstBytes : trace::process->stack_gap_bytes;
-  large_bytes = is_steered() ? kLeastBytes : trace::process->stack_gap_bytes;
+  small_bytes = is_steered() ? kFirstBytes : trace::identity.interval_bytes;
+  large_bytes = is_steered() ? kLeastBytes : trace::identity.interval_bytes;
   state = {};
   state.followed_ns = now_ns + kStepNs;
   state.inherited_bytes = small_live_bytes();

@@ -17,8 +17,8 @@ inline uint64_t& for_block(size_t bytes) {
 }
 
 inline bool is_steered() {
-  return trace::process->stack_mode == format::StackMode::automatic ||
-         trace::process->stack_mode == format::StackMode::off;
+  return trace::identity.stack_mode == format::StackMode::automatic ||
+         trace::identity.stack_mode == format::StackMode::off;
 }
 
 void start(uint64_t now_ns);

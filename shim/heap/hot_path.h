@@ -12,7 +12,7 @@ namespace libstat {
 // The ways out, in counting.cpp. Each returns `address`.
 [[gnu::cold]] void* count_beyond_window(void* address, size_t bytes, bool plain);
 [[gnu::cold]] void* count_beat(void* address, size_t bytes, int64_t growth_bytes);
-[[gnu::cold]] void* publish_growth(void* address);
+[[gnu::cold]] void* flush_growth(void* address);
 
 // Hides how a value was made, where the compiler would otherwise fold it into longer code.
 template <class T>
@@ -25,7 +25,7 @@ template <class T>
 template <WindowKind kKind>
 [[gnu::always_inline]] inline bool find_cell(uintptr_t index, int8_t*& cell) {
   const uintptr_t offset = index - local.windows[kKind].first_cell;
-  if (offset >= local.thread->window_cells[kKind]) [[unlikely]]
+  if (offset >= local.thread->shadow.window_cells[kKind]) [[unlikely]]
     return false;
   cell = reinterpret_cast<int8_t*>(opaque(offset) + address_of(local.windows[kKind].cells));
   return true;
@@ -45,8 +45,8 @@ template <WindowKind kKind>
   const int64_t balance = limit - room;
   counters.balance.set(balance, 0);
   counters.slop_at_limit_bytes = counters.slop_bytes;
-  return balance > local.thread->publish_above_bytes ? publish_growth(arch::hold_as_result(address))
-                                                     : address;
+  return balance > local.thread->batch.flush_above_bytes ? flush_growth(arch::hold_as_result(address))
+                                                         : address;
 }
 
 // `growth_bytes` is `bytes`, less the old size for a realloc.
@@ -98,7 +98,7 @@ template <bool kPlain>
 // outrun its allowance.
 [[gnu::always_inline]] inline bool shrink_balance(format::HeapCounters& counters, const Thread& thread,
                                                   int64_t bytes, int64_t slop_bytes) {
-  if (counters.balance.room + bytes > thread.allowance_bytes) [[unlikely]]
+  if (counters.balance.room + bytes > thread.batch.threshold_bytes) [[unlikely]]
     return false;
   arch::add_at_once(counters.balance.room, bytes);
   counters.slop_bytes -= slop_bytes;

@@ -1,7 +1,7 @@
 #include "shim/heap/large_run.h"
 
 #include "shim/heap/chunk_mappings.h"
-#include "shim/timeline/ledger.h"
+#include "shim/timeline/balance.h"
 
 namespace libstat {
 namespace {
@@ -31,7 +31,7 @@ bool keeps_mapping(const Block& block, size_t bytes) {
   RetiredBlock retired{old, old_address == nullptr ? Found::nothing : Found::counted};
   if (thread == nullptr) return address;
   take_sample(*thread, old_address, retired);
-  if (thread->untimed_large_calls > 0) thread->untimed_large_calls--;
+  if (thread->timing.untimed_large_calls > 0) thread->timing.untimed_large_calls--;
   if (address == nullptr)
     restore_block(old_address, retired);
   else
@@ -44,7 +44,7 @@ bool keeps_mapping(const Block& block, size_t bytes) {
   sample_large(work, address, block, weight);
   // That may have published the balance and moved its limits, so the growth need no longer fit.
   if (growth_bytes > 0) grow_balance(*local.counters, address, growth_bytes);
-  publish_balance(work.thread, work.start_ns, std::max<int64_t>(-growth_bytes, 0));
+  flush_balance(work.thread, work.start_ns, std::max<int64_t>(-growth_bytes, 0));
   return address;
 }
 
@@ -54,14 +54,14 @@ bool keeps_mapping(const Block& block, size_t bytes) {
   format::HeapCounters& counters = *local.counters;
   const auto growth_bytes = static_cast<int64_t>(block.requested_bytes - old.requested_bytes);
   entry = {address, block};
-  thread.untimed_large_calls--;
+  thread.timing.untimed_large_calls--;
   counters.slop_bytes += static_cast<int64_t>(block.slop_bytes - old.slop_bytes);
   count_large_bytes(growth_bytes);
   sampler::tally_large(thread, block.requested_bytes);
   counters.large_call_count++;
   if (const uint32_t weight = sampler::draw(thread, block.requested_bytes); weight != 0) [[unlikely]]
     return sample_and_grow(address, entry.block, growth_bytes, weight);
-  thread.run_bytes += growth_bytes;
+  thread.batch.run_bytes += growth_bytes;
   return grow_balance(counters, address, growth_bytes);
 }
 
@@ -94,10 +94,10 @@ bool count_free_in_run(const void* address) {
   if (!shrink_balance(counters, *local.thread, bytes, static_cast<int64_t>(entry->block.slop_bytes)))
     return false;
   entry->address = nullptr;
-  local.thread->untimed_large_calls--;
+  local.thread->timing.untimed_large_calls--;
   count_free_without_countdown(counters, true);
   count_large_bytes(-bytes);
-  local.thread->run_bytes -= bytes;
+  local.thread->batch.run_bytes -= bytes;
   return true;
 }
 

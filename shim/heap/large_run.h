@@ -12,19 +12,20 @@ namespace libstat {
 // that is in one.
 [[gnu::always_inline]] inline bool is_in_large_run() {
   const Thread& thread = *local.thread;
-  return thread.has_rapid_large_calls && thread.untimed_large_calls > 0 && local.inside == Inside::program;
+  return thread.timing.has_rapid_large_calls && thread.timing.untimed_large_calls > 0 &&
+         local.inside == Inside::program;
 }
 
 // A call after a pause has to show in the timeline, however little it changes.
 [[gnu::always_inline]] inline bool is_same_tick() {
-  return coarse_now_ns() == local.thread->large_coarse_ns;
+  return coarse_now_ns() == local.thread->timing.large_coarse_ns;
 }
 
 // A call that passes the thread's high-water mark by much may set a peak, and is owed a stack.
 [[gnu::always_inline]] inline bool fits_allowance(size_t bytes, size_t old_bytes) {
   if (bytes < format::kLargeBytes || bytes > PTRDIFF_MAX) return false;
   const int64_t room = local.counters->balance.room - static_cast<int64_t>(bytes - old_bytes);
-  return room > -sampler::kMajorGrowthBytes && room <= local.thread->allowance_bytes;
+  return room > -sampler::kMajorGrowthBytes && room <= local.thread->batch.threshold_bytes;
 }
 
 [[gnu::always_inline]] inline bool may_allocate_in_run(size_t bytes) {

@@ -54,7 +54,7 @@ uint64_t calls_until_sample(Thread& thread, uint32_t weight) {
 }
 
 [[gnu::always_inline]] inline uint32_t weight_for(uint64_t bytes) {
-  if (trace::process->stack_mode == format::StackMode::all) return 1;
+  if (trace::identity.stack_mode == format::StackMode::all) return 1;
   const uint64_t gap_bytes = load(gap::for_block(bytes));
   bytes += gap::is_steered() ? kCallBytes : 0;
   return static_cast<uint32_t>(std::clamp<uint64_t>((gap_bytes + bytes / 2) / bytes, 1, kMostWeight));
@@ -67,18 +67,18 @@ void settle(Thread& thread, size_t size_class, format::Tally total, uint32_t arm
   sizes.changing_class = static_cast<uint32_t>(size_class);
   store(sizes.sequence, sizes.sequence + 1);
   keep_order();
-  thread.settled_count += total.count + armed_calls - sizes.settled[size_class].count;
+  thread.sampling.settled_count += total.count + armed_calls - sizes.settled[size_class].count;
   sizes.settled[size_class] = {total.count + armed_calls, total.bytes};
   sizes.pending[size_class] = -SizeCounters::kOneCall * armed_calls;
-  thread.armed_calls[size_class] = armed_calls;
+  thread.sampling.armed_calls[size_class] = armed_calls;
   store(sizes.sequence, sizes.sequence + 1);
 }
 
 void follow_gap(Thread& thread) {
-  if (thread.gap_epoch == load(gap::epoch)) return;
-  thread.gap_epoch = load(gap::epoch);
+  if (thread.sampling.gap_epoch == load(gap::epoch)) return;
+  thread.sampling.gap_epoch = load(gap::epoch);
   for (size_t size_class = 0; size_class < format::kSmallClassCount; size_class++) {
-    if (thread.armed_calls[size_class] != 0)
+    if (thread.sampling.armed_calls[size_class] != 0)
       settle(thread, size_class, thread.record->heap.sizes.total(size_class), 0);
   }
 }
@@ -86,23 +86,23 @@ void follow_gap(Thread& thread) {
 }  // namespace
 
 void start_thread(Thread& thread) {
-  thread.random = hash_with(hash_with(now_ns(), address_of(&thread)), trace::process->id);
-  thread.calls_per_burst = 8;
-  thread.allocation_burst = {1, 1, 0};
-  thread.large_calls_per_timing = 1;
+  thread.sampling.random = hash_with(hash_with(now_ns(), address_of(&thread)), trace::process->id);
+  thread.timing.calls_per_burst = 8;
+  thread.timing.allocation_burst = {1, 1, 0};
+  thread.timing.large_calls_per_timing = 1;
 }
 
 Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns) {
   gap::follow_time(now_ns);
   const uint32_t weight = weight_for(std::max<uint64_t>(1, (uint64_t{3} << size_class) / 4));
-  Beat beat{thread.armed_calls[size_class], thread.sample_weights[size_class]};
+  Beat beat{thread.sampling.armed_calls[size_class], thread.sampling.sample_weights[size_class]};
   if (beat.call_count == 0) beat = {1, one_in(thread, weight) ? weight : 0};
 
   const uint64_t until_sample = calls_until_sample(thread, weight);
-  const uint32_t spacing = std::min(thread.calls_per_burst, kMostCallsPerBeat);
+  const uint32_t spacing = std::min(thread.timing.calls_per_burst, kMostCallsPerBeat);
   // Random, so that it cannot fall in step with a loop.
   const uint32_t until_beat = weight == 1 ? 1 : 1 + spacing / 2 + random_below(thread, spacing);
-  thread.sample_weights[size_class] = until_sample <= until_beat ? weight : 0;
+  thread.sampling.sample_weights[size_class] = until_sample <= until_beat ? weight : 0;
   settle(thread, size_class, thread.record->heap.sizes.total(size_class),
          static_cast<uint32_t>(std::min<uint64_t>(until_sample, until_beat)));
   follow_gap(thread);
@@ -115,17 +115,17 @@ uint32_t draw_by(uint64_t random, size_t bytes) {
 }
 
 uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns) {
-  const format::HeapLedger& ledger = trace::process->heap;
+  const format::HeapTotals& totals = trace::process->heap;
   // Large blocks are few and matter most. Those that raise the peak are limited by memory, and need no
   // budget.
   const int64_t live_bytes =
-      load(ledger.live_bytes) + thread.record->heap.balance.value() - thread.published_bytes;
-  if (gap::is_steered() && live_bytes + growth_bytes > load(ledger.peak_bytes) + kMajorGrowthBytes) return 1;
+      load(totals.live_bytes) + thread.record->heap.balance.value() - thread.batch.flushed_bytes;
+  if (gap::is_steered() && live_bytes + growth_bytes > load(totals.peak_bytes) + kMajorGrowthBytes) return 1;
   if (now_ns != 0) gap::follow_time(now_ns);
   // A size that has had few samples lately must not pay for another's churn.
   auto& turns = turns_by_class[format::class_of(bytes) - format::kSmallClassCount];
-  if (gap::is_steered() && turns.credit_ns(thread.large_coarse_ns) > 0) {
-    turns.spend(thread.large_coarse_ns, 1);
+  if (gap::is_steered() && turns.credit_ns(thread.timing.large_coarse_ns) > 0) {
+    turns.spend(thread.timing.large_coarse_ns, 1);
     return 1;
   }
   return draw(thread, bytes);

@@ -18,7 +18,7 @@ inline constexpr int64_t kMajorGrowthBytes = format::kLargeBytes / 2;
 void start_thread(Thread& thread);
 
 inline uint64_t next_random(Thread& thread) {
-  return hash_with(0, thread.random += 0x9e37'79b9'7f4a'7c15);
+  return hash_with(0, thread.sampling.random += 0x9e37'79b9'7f4a'7c15);
 }
 
 inline uint32_t random_below(Thread& thread, uint32_t limit) {
@@ -35,7 +35,7 @@ Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns);
 // A large block has no countdown: it is counted at once, and draws for itself.
 inline void tally_large(Thread& thread, size_t bytes) {
   thread.record->heap.sizes.add_large(bytes);
-  thread.settled_count++;
+  thread.sampling.settled_count++;
 }
 
 // Each gives the block's weight, which is 0 unless it is a sample.

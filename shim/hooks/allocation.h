@@ -3,7 +3,7 @@
 
 #include "shim/heap/call_timer.h"
 #include "shim/heap/large_run.h"
-#include "shim/memory/side_table.h"
+#include "shim/memory/shadow.h"
 
 namespace libstat {
 
@@ -86,9 +86,9 @@ template <class Real>
 // For a thread that is attached.
 inline bool aim_for_free(const void* address) {
   if (allocator.kind == AllocatorKind::chunks)
-    return side_table::aim(kChunkFrees, chunk::cell_of(address), false);
+    return shadow::aim(kChunkFrees, chunk::cell_of(address), false);
   return allocator.kind == AllocatorKind::size_classes &&
-         side_table::aim(kSizedFrees, size_class::cell_of(address), false);
+         shadow::aim(kSizedFrees, size_class::cell_of(address), false);
 }
 
 template <class Real>

@@ -14,7 +14,7 @@ long change_descriptors(Symbol symbol, long a, long b, long c) {
   // Other threads hold back from sampling while this one closes descriptors.
   if (timeline::may_be_due() && !local.is_shared) {
     Work work(*local.thread);
-    timeline::sample_if_due(work);
+    timeline::offer(work);
   }
   const long result = real(a, b, c);
   end_descriptor_change();

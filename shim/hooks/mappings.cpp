@@ -28,7 +28,7 @@ void count_mapping(Thread& thread, void* start, size_t bytes, mappings::Owner ow
   if (!owner.is_allocator) owner.site = mappings::count_call(try_capture_stack(work, is_notable), bytes);
   mappings::assign(address_of(start), bytes, owner);
   // The allocator is in the middle of a call, which may be counting on this thread's balance.
-  if (!owner.is_allocator) timeline::sample_if_due(work);
+  if (!owner.is_allocator) timeline::offer(work);
 }
 
 bool is_allocator(const void* caller) {
@@ -40,7 +40,7 @@ void before_giving_back(size_t bytes, const void* caller) {
   Thread* thread = mapping_thread();
   if (thread == nullptr || bytes == 0 || is_allocator(caller)) return;
   Work work(*thread);
-  timeline::sample_if_higher(work, bytes);
+  timeline::offer_before_release(work, bytes);
 }
 
 std::optional<mappings::Owner> forget_mapping(void* start, size_t bytes) {

@@ -27,7 +27,7 @@ void before_signalling_self(int signal) {
     Work work(*thread);
     timeline::sample_last(work);
   }
-  children::note_signal(trace::process->pid, signal);
+  children::note_signal(trace::identity.pid, signal);
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ LIBSTAT_HOOK(int, raise, (int signal)) {
 }
 
 LIBSTAT_HOOK(int, kill, (pid_t pid, int signal)) {
-  if (current_thread() != nullptr && pid == trace::process->pid)
+  if (current_thread() != nullptr && pid == trace::identity.pid)
     before_signalling_self(signal);
   else
     children::note_signal(pid, signal);

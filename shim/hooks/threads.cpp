@@ -16,7 +16,7 @@ using Routine = void* (*)(void*);
 void* run_thread(void* state) {
   auto& thread = *static_cast<Thread*>(state);
   threads::enter(thread);
-  return thread.routine(thread.argument);
+  return thread.life.routine(thread.life.argument);
 }
 
 size_t stack_bytes_of(const pthread_attr_t* attributes) {
@@ -34,9 +34,9 @@ int create_thread(const pthread_attr_t* attributes, Routine routine, void* argum
   if (creator == nullptr) return create(routine, argument);
   const threads::Reservation reservation = threads::reserve(*creator);
   if (reservation.thread != nullptr) {
-    reservation.thread->routine = routine;
-    reservation.thread->argument = argument;
-    reservation.thread->stack_bytes = stack_bytes_of(attributes);
+    reservation.thread->life.routine = routine;
+    reservation.thread->life.argument = argument;
+    reservation.thread->life.stack_bytes = stack_bytes_of(attributes);
   }
   const int error =
       reservation.thread != nullptr ? create(run_thread, reservation.thread) : create(routine, argument);
@@ -66,7 +66,7 @@ LIBSTAT_HOOK(int, pthread_setname_np, (pthread_t id, const char* name)) {
   const int error = LIBSTAT_NEXT(pthread_setname_np)(id, name);
   if (error != 0 || current_thread() == nullptr) return error;
   for (const Thread* thread = load(all_threads); thread != nullptr; thread = thread->next) {
-    if (load(thread->id) == id && thread->record->end_ns == 0)
+    if (load(thread->life.id) == id && thread->record->end_ns == 0)
       std::strncpy(thread->record->name, name, sizeof thread->record->name - 1);
   }
   return 0;

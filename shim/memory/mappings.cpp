@@ -99,7 +99,7 @@ format::MappingSiteRecord* count_call(uint32_t frame_id, size_t bytes) {
   if (*slot == nullptr) {
     if ((*slot = trace::add<format::MappingSiteRecord>()) == nullptr) return nullptr;
     (*slot)->frame_id = frame_id;
-    trace::publish(**slot);
+    trace::commit(**slot);
   }
   (*slot)->call_count++;
   (*slot)->total_bytes += bytes;

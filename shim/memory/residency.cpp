@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "shim/memory/mappings.h"
-#include "shim/memory/side_table.h"
+#include "shim/memory/shadow.h"
 #include "shim/platform/elf.h"
 #include "shim/platform/proc.h"
 #include "shim/stacks/dense_blocks.h"
@@ -93,7 +93,7 @@ void measure_shares(uint64_t live_bytes) {
   const size_t page = page_bytes();
   // A probe is a system call, so with `auto` one light sample stands for several.
   const uint64_t stride_bytes =
-      trace::process->stack_mode == format::StackMode::automatic ? live_bytes / kProbesPerHeap : 0;
+      trace::identity.stack_mode == format::StackMode::automatic ? live_bytes / kProbesPerHeap : 0;
   uint64_t pooled_bytes = 0;
   for (const auto& [address, block] : sampled_blocks.slots()) {
     if (address == 0) continue;
@@ -136,9 +136,9 @@ std::optional<mappings::Resident> measure_mappings(bool update_sites) {
 }
 
 void split_heap(format::Residency& parts, uint64_t allocator_bytes, uint64_t most_retained_bytes) {
-  const format::HeapLedger& ledger = trace::process->heap;
-  const uint64_t live_bytes = std::max<int64_t>(0, load(ledger.live_bytes));
-  const uint64_t slop_bytes = std::max<int64_t>(0, load(ledger.slop_bytes));
+  const format::HeapTotals& totals = trace::process->heap;
+  const uint64_t live_bytes = std::max<int64_t>(0, load(totals.live_bytes));
+  const uint64_t slop_bytes = std::max<int64_t>(0, load(totals.slop_bytes));
   parts.live_bytes = std::min(resident_live_bytes(live_bytes, parts.rss_bytes),
                               heap_extent.all_seen ? allocator_bytes : parts.rss_bytes);
   // The share is an estimate, but what was never freed cannot have been kept.
@@ -198,7 +198,7 @@ format::Residency measure_residency(uint64_t now_ns, const format::Tally& alloca
   }
   if (anonymous_bytes > parts.rss_bytes || !mapped) return parts;
 
-  const uint64_t own_bytes = load(table_bytes) + side_table::resident_bytes();
+  const uint64_t own_bytes = load(table_bytes) + shadow::resident_bytes();
   const uint64_t explained_bytes = mapped->private_bytes + mapped->allocator_bytes + own_bytes;
   explain_static_data(anonymous_bytes - std::min(anonymous_bytes, explained_bytes), parts.rss_bytes);
   // mincore also counts shared pages that only another process has touched.

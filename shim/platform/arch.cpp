@@ -16,8 +16,8 @@ libstat_call_on_stack:
   .cfi_offset %rbp, -16
   mov %rsp, %rbp
   .cfi_def_cfa_register %rbp
-  mov %rsi, %rsp
-  call *%rdi
+  mov %rdx, %rsp
+  call *%rsi
   leave
   .cfi_def_cfa %rsp, 8
 )"
@@ -29,8 +29,8 @@ libstat_call_on_stack:
   .cfi_offset x30, -8
   mov x29, sp
   .cfi_def_cfa_register x29
-  mov sp, x1
-  blr x0
+  mov sp, x2
+  blr x1
   mov sp, x29
   ldp x29, x30, [sp], 16
   .cfi_def_cfa sp, 0

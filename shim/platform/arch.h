@@ -162,6 +162,7 @@ inline void leave_float(FloatState saved) {
 #endif
 
 // An unwinder finds its way from `function` back to the caller's stack.
-void call_on_stack(void (*function)(), void* stack_top) asm("libstat_call_on_stack");
+void call_on_stack(const void* argument, void (*function)(const void*),
+                   void* stack_top) asm("libstat_call_on_stack");
 
 }  // namespace libstat::arch

@@ -52,7 +52,7 @@ ChildRecord* ended(ChildRecord* record, int wait_status, const rusage* usage) {
 }
 
 ChildRecord* published(ChildRecord* record) {
-  if (record != nullptr) trace::publish(*record);
+  if (record != nullptr) trace::commit(*record);
   return record;
 }
 
@@ -101,7 +101,7 @@ ChildRecord* note_exec(const char* const* arguments) {
   Work work(*thread);
   const int32_t pid = current_pid();
   // Another pid in our memory is a vfork child.
-  const bool replaces = pid == trace::process->pid || pid < 0;
+  const bool replaces = pid == trace::identity.pid || pid < 0;
   if (replaces && work.start_ns > exec_sampled_ns + kMillisecond) {
     timeline::sample_before_exec(work);
     exec_sampled_ns = work.start_ns;
@@ -109,7 +109,7 @@ ChildRecord* note_exec(const char* const* arguments) {
   ChildRecord* record = std::atomic_ref(withdrawn).exchange(nullptr);
   return published(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes),
                         replaces ? ChildEvent::replaced : ChildEvent::spawned,
-                        replaces ? trace::process->pid : pid, now_ns(), arguments));
+                        replaces ? trace::identity.pid : pid, now_ns(), arguments));
 }
 
 void note_signal(int32_t pid, int signal) {

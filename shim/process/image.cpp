@@ -8,7 +8,8 @@
 #include "shim/heap/gap.h"
 #include "shim/memory/mappings.h"
 #include "shim/memory/residency.h"
-#include "shim/memory/side_table.h"
+#include "shim/memory/shadow.h"
+#include "shim/platform/per_image.h"
 #include "shim/platform/proc.h"
 #include "shim/platform/seccomp.h"
 #include "shim/process/children.h"
@@ -16,7 +17,7 @@
 #include "shim/process/threads.h"
 #include "shim/stacks/sites.h"
 #include "shim/sync/waits.h"
-#include "shim/timeline/ledger.h"
+#include "shim/timeline/balance.h"
 #include "shim/timeline/timeline.h"
 #include "shim/timeline/usage.h"
 #include "shim/trace/file.h"
@@ -117,7 +118,7 @@ void record_command() {
   if (record == nullptr) return;
   record->bytes = std::min(bytes, kMaxCommandBytes);
   children::copy_command(environment::arguments(), {trace::trailing<char>(*record), record->bytes});
-  trace::publish(*record);
+  trace::commit(*record);
 }
 
 void find_main_stack() {
@@ -129,12 +130,16 @@ void find_main_stack() {
 }
 
 bool start_counting(uint64_t start_ns, uint64_t start_cpu_ns) {
+  const ProcessRecord& process = *trace::process;
+  trace::identity = {process.id,           process.pid,
+                     trace::header->flags, process.forked_from_id != 0,
+                     process.stack_mode,   process.stack_gap_bytes};
   timeline::start(start_ns);
   gap::start(start_ns);
   if (!threads::start_first()) return false;
-  local.thread->profiler_ns =
+  local.thread->overhead.profiler_ns =
       std::min(now_ns() - start_ns, cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
-  trace::publish(*trace::process);
+  trace::commit(*trace::process);
   return true;
 }
 
@@ -143,7 +148,7 @@ Thread* own_thread() {
   Thread* thread = current_thread();
   if (thread == nullptr) return nullptr;
   const int32_t pid = current_pid();
-  return pid < 0 || pid == trace::process->pid ? thread : nullptr;
+  return pid < 0 || pid == trace::identity.pid ? thread : nullptr;
 }
 
 }  // namespace
@@ -157,6 +162,7 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
     // There is nothing to measure their rate against.
     clocks.has_ticks = false;
   }
+  remember_image_state();
   measure_clocks();
   format::Usage at_load{};
   mark_moment(at_load);
@@ -185,10 +191,11 @@ bool start_forked() {
                                                           parent.heap.large_live_bytes});
   const uint64_t start_ns = inherited.time_ns;
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  renew_image_state();
   reset_descriptors_after_fork();
   reset_sites_after_fork();
   reset_waits_after_fork();
-  side_table::reset_after_fork();
+  shadow::reset_after_fork();
   mappings::reset_after_fork();
   children::reset_after_fork();
   if (!begin_record(format::kBlockBytes)) return false;
@@ -207,7 +214,7 @@ bool start_forked() {
   std::ranges::copy(parent.libc_version, process.libc_version);
   process.stack_mode = parent.stack_mode;
   process.stack_gap_bytes = parent.stack_gap_bytes;
-  format::HeapLedger& heap = process.heap;
+  format::HeapTotals& heap = process.heap;
   process.inherited_bytes = heap.live_bytes = heap.peak_bytes =
       std::max<int64_t>(0, inherited.balance.live_bytes);
   process.inherited_slop_bytes = heap.slop_bytes = heap.slop_at_peak_bytes =
@@ -224,7 +231,7 @@ void prepare_fork() {
   begin_descriptor_change();
   Work work(*thread);
   // The report adds the child's growth to what the parent holds at this time.
-  if (!work.nested()) publish_balance(*thread, work.start_ns);
+  if (!work.nested()) flush_balance(*thread, work.start_ns);
   inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes), work.start_ns,
                  boot_ticks()};
 }

@@ -12,7 +12,7 @@
 #include "shim/platform/lock.h"
 #include "shim/platform/pages.h"
 #include "shim/sync/waits.h"
-#include "shim/timeline/ledger.h"
+#include "shim/timeline/balance.h"
 #include "shim/timeline/usage.h"
 
 namespace libstat::threads {
@@ -46,18 +46,13 @@ Thread* add_thread() {
     if ((chunk = map_chunk()) == nullptr) return nullptr;
     chunk_room = kChunkThreads;
   }
-  // The hot counters then share a cache line, and none lies at its start, as the thread pointer does. A store
-  // at the same place in a page would hold up the allocator's loads of that.
-  auto* record = trace::add<ThreadRecord>(0, alignof(Thread));
-  if (record == nullptr) {
-    // It must still retire the blocks that it frees, though nobody will read its counts.
-    record = static_cast<ThreadRecord*>(map_table(sizeof *record));
-    if (record == nullptr) return nullptr;
-    fetch_add(trace::process->lost.threads, 1);
-  }
+  trace::ThreadSlot* slot = trace::add_thread_slot();
+  if (slot == nullptr) return nullptr;
+  ThreadRecord* record = &slot->record;
   record->usage = {kUnknown, kUnknown, kUnknown, kUnknown, kUnknown};
   Thread& thread = *chunk++;
   chunk_room--;
+  thread.slot = slot;
   thread.record = record;
   thread.next = all_threads;
   sampler::start_thread(thread);
@@ -97,8 +92,8 @@ void hand_on(ThreadRecord& record) {
 }
 
 void append_ended(Thread& thread) {
-  thread.next_ended = nullptr;
-  (oldest_ended == nullptr ? oldest_ended : newest_ended->next_ended) = &thread;
+  thread.life.next_ended = nullptr;
+  (oldest_ended == nullptr ? oldest_ended : newest_ended->life.next_ended) = &thread;
   newest_ended = &thread;
 }
 
@@ -111,9 +106,9 @@ void queue_ended(Thread& thread) {
 Thread* reuse_thread() {
   for (int tries = 0; tries < 4 && oldest_ended != nullptr; tries++) {
     Thread* thread = oldest_ended;
-    oldest_ended = thread->next_ended;
+    oldest_ended = thread->life.next_ended;
     const int32_t tid = thread->record->tid;
-    if (tid == 0 || Kernel::call(SYS_tgkill, trace::process->pid, tid, 0) == -ESRCH) {
+    if (tid == 0 || Kernel::call(SYS_tgkill, trace::identity.pid, tid, 0) == -ESRCH) {
       hand_on(*thread->record);
       return thread;
     }
@@ -132,7 +127,7 @@ void end_thread(void* /*key_value*/) {
     abandon_wait(thread);
     refresh_thread(thread, !DescriptorLoan::would_intrude(), buffer);
     // With no allowance, whatever it still frees is published at once.
-    set_allowance(thread, 0, work.start_ns);
+    set_batch_threshold(thread, 0, work.start_ns);
     store(thread.record->end_ns, now_ns());
     fetch_add(trace::process->running_thread_count, -1);
   }
@@ -157,18 +152,18 @@ Reservation take_thread() {
 
 void begin(Thread& thread) {
   ThreadRecord& record = *thread.record;
-  std::ranges::fill(thread.window_cells, 0);
+  std::ranges::fill(thread.shadow.window_cells, 0);
   local.counters = &record.heap;
   local.bit_scan_flip = arch::highest_bit(1, 0);
   keep_order();
   local.thread = &thread;
-  store(thread.id, pthread_self());
+  store(thread.life.id, pthread_self());
   record.start_ns = now_ns();
   Kernel::call(SYS_prctl, PR_GET_NAME, record.name);
   const long tid = Kernel::call(SYS_gettid);
   store(record.tid, static_cast<int32_t>(tid > 0 ? tid : -1));
-  set_allowance(thread, kFirstAllowanceBytes, record.start_ns);
-  trace::publish(record);
+  set_batch_threshold(thread, kFirstThresholdBytes, record.start_ns);
+  trace::commit(record);
 }
 
 }  // namespace
@@ -210,7 +205,8 @@ Reservation reserve(Thread& creator) {
   const Work work(creator);
   // From here on, its allowance is part of the peak's error.
   if (load(trace::process->running_thread_count) == 1) {
-    set_allowance(creator, std::min(creator.allowance_bytes, 4 * kFirstAllowanceBytes), work.start_ns);
+    set_batch_threshold(creator, std::min(creator.batch.threshold_bytes, 4 * kFirstThresholdBytes),
+                        work.start_ns);
   }
   const Reservation reservation = take_thread();
   watch_for_end();
@@ -232,7 +228,7 @@ void enter(Thread& thread) {
   const Work work(thread);
   // glibc keeps a thread's descriptor in the last few KiB of its stack.
   local.stack_high = address_of(reinterpret_cast<void*>(pthread_self()));
-  local.stack_low = local.stack_high + (8 << 10) - thread.stack_bytes;
+  local.stack_low = local.stack_high + (8 << 10) - thread.life.stack_bytes;
   begin(thread);
   watch_for_end();
 }

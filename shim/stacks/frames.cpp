@@ -56,7 +56,7 @@ uint32_t add_frames(uint32_t caller_id, std::span<const format::Location> locati
   record->caller_id = caller_id;
   record->count = locations.size();
   std::ranges::copy(locations, trace::trailing<format::Location>(*record));
-  trace::publish(*record);
+  trace::commit(*record);
   // The ids are known in advance, so the table's cache misses can overlap.
   for (size_t i = 0; i < locations.size(); i++)
     frame_ids.prefetch(frame_key(i == 0 ? caller_id : frame_count + i, locations[i]));
@@ -107,7 +107,7 @@ uint32_t intern(std::span<void* const> addresses, uint64_t epoch) {
 }  // namespace
 
 uint32_t capture_stack() {
-  if (trace::process->stack_mode == format::StackMode::off) return 0;
+  if (trace::identity.stack_mode == format::StackMode::off) return 0;
   const uint64_t epoch = code_epoch();
   const uintptr_t base = address_of(__builtin_frame_address(0));
   if (const uint32_t recent = recent_stacks::find(base, epoch); recent != 0) return recent;
@@ -133,7 +133,7 @@ format::Location locate(uintptr_t address) {
 }
 
 uint32_t try_capture_stack(Work& work, bool important) {
-  if (!important && trace::process->stack_mode != format::StackMode::all &&
+  if (!important && trace::identity.stack_mode != format::StackMode::all &&
       event_budget.credit_ns(work.start_ns) < 0)
     return 0;
   const HoldingStacks holding(5 * kMillisecond);
@@ -145,7 +145,7 @@ uint32_t try_capture_stack(Work& work, bool important) {
 
 void warm_up_unwinders() {
   const HoldingStacks holding;
-  if (holding && trace::process->stack_mode != format::StackMode::off) use_each_unwinder(code_epoch());
+  if (holding && trace::identity.stack_mode != format::StackMode::off) use_each_unwinder(code_epoch());
 }
 
 void begin_unloading() {

@@ -84,7 +84,7 @@ uint16_t record_module(const LoadedObject& object) {
   record->file_bytes = has_stat ? static_cast<uint64_t>(file.st_size) : format::kUnknown;
   record->modified_unix_ns = has_stat ? nanoseconds(file.st_mtim) : format::kUnknown;
   std::ranges::copy(path, trace::trailing<char>(*record));
-  trace::publish(*record);
+  trace::commit(*record);
   return *id;
 }
 

@@ -27,7 +27,7 @@ format::SiteRecord* site_of(uint32_t frame_id) {
   if (site == nullptr) return nullptr;
   if (*site == nullptr && (*site = trace::add<format::SiteRecord>()) != nullptr) {
     (*site)->frame_id = frame_id;
-    trace::publish(**site);
+    trace::commit(**site);
   }
   return *site;
 }
@@ -69,11 +69,11 @@ uint32_t birth_mark(const Thread& thread) {
   uint64_t unsettled = 0;
   for (const int64_t word : sizes.pending)
     unsettled += static_cast<uint64_t>(word >> format::SizeCounters::kCallShift);
-  return static_cast<uint32_t>(hash_with(0, address_of(&thread)) + thread.settled_count + unsettled);
+  return static_cast<uint32_t>(hash_with(0, address_of(&thread)) + thread.sampling.settled_count + unsettled);
 }
 
 bool is_dense(size_t requested_bytes) {
-  return trace::process->stack_mode == format::StackMode::all && requested_bytes <= dense_blocks::kMaxBytes;
+  return trace::identity.stack_mode == format::StackMode::all && requested_bytes <= dense_blocks::kMaxBytes;
 }
 
 }  // namespace
@@ -101,7 +101,8 @@ SampledBlock take_sampled_block(const Thread& thread, const void* block, size_t 
   uint32_t* cell = dense_blocks::find(address_of(block), false);
   format::SiteRecord** site = cell == nullptr || *cell == 0 ? nullptr : sites.find(std::exchange(*cell, 0));
   // The cell has no room for a birth, but the thread knows its latest blocks.
-  const bool is_young = std::ranges::find(thread.latest_blocks, block) != std::end(thread.latest_blocks);
+  const bool is_young =
+      std::ranges::find(thread.sampling.latest_blocks, block) != std::end(thread.sampling.latest_blocks);
   return {requested_bytes, fork_depth, site == nullptr ? nullptr : *site, 1,
           birth_mark(thread) - (is_young ? 0 : UINT16_MAX)};
 }
@@ -112,7 +113,8 @@ const format::SiteRecord* add_sampled_block(Thread& thread, const void* block, s
   if (site == nullptr ||
       !put_sampled_block(block, {requested_bytes, fork_depth, site, weight, birth_mark(thread)}))
     return nullptr;
-  thread.latest_blocks[thread.latest_block_count++ % std::size(thread.latest_blocks)] = block;
+  thread.sampling
+      .latest_blocks[thread.sampling.latest_block_count++ % std::size(thread.sampling.latest_blocks)] = block;
   add_call(*site, requested_bytes, slop_bytes, weight);
   add(site->live_count, 1, weight);
   add_live(*site, static_cast<int64_t>(requested_bytes), weight);

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <csetjmp>
 
+#include "shim/platform/critical_section.h"
 #include "shim/platform/elf.h"
 #include "shim/platform/pages.h"
-#include "shim/platform/signals.h"
 #include "shim/stacks/frame_rules.h"
 #include "shim/stacks/libunwind.h"
 #include "shim/trace/thread.h"
@@ -19,7 +19,6 @@ namespace {
 using frame_rules::Outcome;
 
 constexpr size_t kShimFrames = 16;
-constexpr size_t kPrivateStackBytes = 64 << 10;
 constexpr size_t kRoomNeededBytes = 24 << 10;
 
 LIBSTAT_BUFFER void* addresses[kMaxDepth + kShimFrames];
@@ -29,7 +28,6 @@ constinit size_t& depth = walked.depth;
 arch::Frame first_frame;
 Outcome outcome;
 jmp_buf out_of_tables;
-char* private_stack;
 uintptr_t shim_start, shim_end;
 
 bool is_shim(void* address) {
@@ -52,7 +50,7 @@ void walk_and_learn() {
   } else {
     // libunwind may get further, by the frame pointer.
     outcome =
-        trace::process->stack_mode == format::StackMode::automatic ? Outcome::whole : Outcome::unusual_frame;
+        trace::identity.stack_mode == format::StackMode::automatic ? Outcome::whole : Outcome::unusual_frame;
   }
 }
 
@@ -64,13 +62,8 @@ void walk_with_libunwind() {
   depth = libunwind::backtrace(addresses);
 }
 
-// Collectors scan from the stack pointer that a signal finds, so none may arrive while it is not theirs.
 bool walk_on_private_stack(void (*walk)()) {
-  if (private_stack == nullptr) private_stack = static_cast<char*>(map_sparse(kPrivateStackBytes));
-  const SignalsBlocked blocked;
-  if (private_stack == nullptr || !blocked) return false;
-  arch::call_on_stack(walk, private_stack + kPrivateStackBytes);
-  return true;
+  return critical_section([walk] { walk(); }, true);
 }
 
 void walk_generally(bool with_libunwind, bool has_room) {

@@ -62,7 +62,7 @@ LockRecord* find_lock(SyncKind kind, uintptr_t address) {
     record->frame_id = try_capture_stack(work, is_early);
     if (const HoldingStacks holding(5 * kMillisecond); holding) record->location = locate(address);
   }
-  trace::publish(*record);
+  trace::commit(*record);
   return record;
 }
 
@@ -93,7 +93,7 @@ Wait::Wait(Thread& thread, SyncKind kind, const volatile void* object) : kind_(k
     timeline::before_idling();
   } else if (timeline::may_be_due() && local.inside == Inside::program) {
     Work work(thread);
-    timeline::sample_if_due(work);
+    timeline::offer(work);
   }
   record_->waiting_kind = kind;
   record_->waiting_address = lock_ == nullptr ? 0 : lock_->address;

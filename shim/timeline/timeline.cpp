@@ -9,7 +9,7 @@
 #include "shim/platform/pages.h"
 #include "shim/platform/seccomp.h"
 #include "shim/platform/signals.h"
-#include "shim/timeline/ledger.h"
+#include "shim/timeline/balance.h"
 #include "shim/timeline/usage.h"
 #include "shim/trace/file.h"
 
@@ -84,7 +84,7 @@ void halve() {
 SampleRecord* next_record() {
   if (state.used_count == state.record_count && state.record_count < kMaxSamples) {
     if (auto* record = trace::add<SampleRecord>(); record != nullptr) {
-      trace::publish(*record);
+      trace::commit(*record);
       samples[state.record_count++] = record;
     }
   }
@@ -144,10 +144,10 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
   const Holding holding(state.lock, last ? 100 * kMillisecond : 0);
   // A vfork child shares our memory, but not our clocks.
   const int32_t pid = current_pid();
-  if (!holding || (pid > 0 && pid != trace::process->pid)) return;
+  if (!holding || (pid > 0 && pid != trace::identity.pid)) return;
   const uint64_t start_ns = now_ns();
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  publish_balance(work.thread, start_ns);
+  flush_balance(work.thread, start_ns);
   refresh_threads(start_ns, depth);
 
   static SampleRecord sample;
@@ -170,7 +170,7 @@ void take_sample(Work& work, Depth depth = Depth::regular) {
   const uint64_t elapsed_ns = now_ns() - start_ns;
   const uint64_t cost_ns = std::min(elapsed_ns, cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
   work.set_aside_ns += elapsed_ns;
-  work.thread.profiler_ns += cost_ns;
+  work.thread.overhead.profiler_ns += cost_ns;
   sample.usage.profiler_ns += cost_ns;
   if (SampleRecord* record = next_record(); record != nullptr) rewrite(*record, sample);
   state.budget.spend(start_ns, cost_ns);
@@ -222,7 +222,7 @@ void sample_if_higher(Work& work, size_t releasing_bytes) {
   const uint64_t highest_bytes = std::max(load(highest_rss_bytes), kBareProcessBytes);
   const uint64_t step_bytes = std::max(highest_bytes / 32, kLeastGrowthBytes);
   // The heap has turned down from a new peak, so this may be the last chance to see it.
-  const format::HeapLedger& heap = trace::process->heap;
+  const format::HeapTotals& heap = trace::process->heap;
   const int64_t peak_bytes = load(heap.peak_bytes);
   const bool has_turned = peak_bytes > load(state.turned_peak_bytes) + peak_bytes / 32 &&
                           load(heap.live_bytes) < peak_bytes - peak_bytes / 64;
@@ -248,15 +248,23 @@ void sample_if_higher(Work& work, size_t releasing_bytes) {
   sample_if_due(work);
 }
 
+void offer(Work& work) {
+  sample_if_grown(work);
+}
+
+void offer_before_release(Work& work, size_t bytes) {
+  sample_if_higher(work, bytes);
+}
+
 void before_idling() {
   Thread* thread = sampling_thread();
   if (thread == nullptr) return;
   const bool has_moved =
-      thread->record->heap.balance.value() != thread->published_bytes || has_unpublished_high(*thread);
+      thread->record->heap.balance.value() != thread->batch.flushed_bytes || has_unflushed_high(*thread);
   const bool has_shifted = is_far_from_last_sample();
   if (!has_moved && !has_shifted && now_ns() < load(state.look_due_ns)) return;
   Work work(*thread);
-  if (has_moved) publish_balance(*thread, work.start_ns);
+  if (has_moved) flush_balance(*thread, work.start_ns);
   // Otherwise the timeline could not tell the level at which the process slept from one that it passed
   // through.
   if (has_shifted && state.budget.credit_ns(work.start_ns) > -int64_t{kMillisecond}) return take_sample(work);

@@ -8,6 +8,12 @@ namespace libstat::timeline {
 
 void start(uint64_t now_ns);
 
+// Hooks only offer the chance to look at the process. The schedule decides.
+// The thread is busy, and has read the clock anyway.
+void offer(Work& work);
+// RSS may be at a top: memory is about to be given back. `bytes` is 0 for small blocks.
+void offer_before_release(Work& work, size_t bytes);
+
 // Whether sample_if_due() is worth the cost of a Work.
 bool may_be_due();
 void sample_if_due(Work& work);

@@ -131,10 +131,10 @@ format::Usage read_usage(Totals& totals) {
     for (const auto kind : {format::SyncKind::mutex, format::SyncKind::rwlock, format::SyncKind::spinlock}) {
       totals.contended_count += load(record.sync.kinds[static_cast<size_t>(kind)].contended_count);
     }
-    merge(calls.allocation_times, thread->allocation_times);
-    merge(calls.free_times, thread->free_times);
-    merge(calls.large_times, thread->large_times);
-    usage.profiler_ns += load(thread->profiler_ns);
+    merge(calls.allocation_times, thread->timing.allocation_times);
+    merge(calls.free_times, thread->timing.free_times);
+    merge(calls.large_times, thread->timing.large_times);
+    usage.profiler_ns += load(thread->overhead.profiler_ns);
     if (const uint64_t migrations = load(record.usage.cpu_migrations); migrations != kUnknown) {
       usage.cpu_migrations = known(usage.cpu_migrations) + migrations;
     }

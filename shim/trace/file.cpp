@@ -123,6 +123,7 @@ bool map_header(long fd) {
   startup_fd = fd;
   header = static_cast<format::FileHeader*>(map_file(fd, 0, sizeof *header));
   if (header == nullptr) leave();
+  if (header != nullptr) seal = header->start_ns;
   return header != nullptr;
 }
 

@@ -9,6 +9,8 @@
 namespace libstat::trace {
 
 inline format::FileHeader* header = nullptr;
+// The run's start time, which tells our trace from whatever may be written over it.
+inline uint64_t seal = 0;
 
 // Each leaves the file open for the first extent, which must follow.
 bool create(std::string_view pattern, std::string_view program, uint32_t flags);

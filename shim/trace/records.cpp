@@ -85,6 +85,18 @@ format::RecordHeader* add_bytes(size_t bytes, size_t alignment) {
   return append(bytes);
 }
 
+ThreadSlot* add_thread_slot() {
+  auto* slot = reinterpret_cast<ThreadSlot*>(add_bytes(sizeof(ThreadSlot), alignof(ThreadSlot)));
+  if (slot == nullptr) {
+    if ((slot = static_cast<ThreadSlot*>(map_table(sizeof *slot))) == nullptr) return nullptr;
+    fetch_add(process->lost.threads, 1);
+  }
+  slot->seal = seal;
+  slot->record.header.size_bytes = sizeof *slot - offsetof(ThreadSlot, record);
+  store(slot->header.size_bytes, offsetof(ThreadSlot, record));
+  return slot;
+}
+
 void prepare_for_restriction(bool map_ahead) {
   const Holding holding(records_lock);
   if (!holding) return;

@@ -4,85 +4,36 @@
 #include <algorithm>
 
 #include "shim/format/stacks.h"
+#include "shim/heap/sampler_state.h"
+#include "shim/heap/timer_state.h"
+#include "shim/memory/shadow_state.h"
 #include "shim/platform/kernel.h"
+#include "shim/process/life_state.h"
+#include "shim/sync/sync_state.h"
+#include "shim/timeline/batch_state.h"
 #include "shim/trace/records.h"
 
 namespace libstat {
 
-// A stretch of the side table that lies in one piece, so that the hot path needs no radix walk. Its start
-// is in thread-local storage, one load nearer. Its length is in the Thread, where a fork wipes it.
-struct Window {
-  uintptr_t first_cell;
-  int8_t* cells;
-};
-enum WindowKind : size_t {
-  kChunkAllocations,
-  kChunkFrees,
-  kSizedAllocations,
-  kSizedFrees,
-  kLargeEntries,
-  kWindowKindCount
-};
-
-// Timed allocator calls, each weighted by the number of calls that it stands for.
-struct CallTimes {
-  uint64_t weight;
-  int64_t weighted_ticks;
-  uint64_t outlier_ticks;  // what very long calls took beyond a cap, which counts once
-  uint64_t max_ticks;
-};
-
-// A few consecutive calls that are about to be timed.
-struct Burst {
-  uint32_t calls_left;
-  uint32_t weight;
-  int64_t head_start_ticks;  // of the next call: see time_header_read()
+// The shim's own time on a thread.
+struct Overhead {
+  uint64_t profiler_ns, routine_work_count, last_work_ns;
 };
 
 // Lives in memory that a fork wipes, however it was made. Zeros close the windows, so the child's first
 // call leaves the hot path before it can count into its parent's record.
 struct alignas(64) Thread {
   format::ThreadRecord* record;
-  uintptr_t window_cells[kWindowKindCount];
-  int64_t allowance_bytes;  // how far the balance may move unpublished
-  int64_t publish_above_bytes;
-
-  uint32_t window_moves;  // memory/side_table
-
-  // timeline/ledger
-  int64_t published_bytes, published_slop_bytes, published_limit_bytes;
-  int64_t run_bytes;  // the unpublished part of the balance that a run of large calls made
-  uint32_t overflow_count;
-  uint64_t overflows_since_ns, published_ns, summed_tick_ns;
-
-  // heap/sampler
-  uint64_t random;
-  uint32_t armed_calls[format::kSmallClassCount];     // 0 if the class has drawn nothing yet
-  uint32_t sample_weights[format::kSmallClassCount];  // 0 if the armed call is only a heartbeat
-  uint32_t calls_per_burst, armed_frees;
-  uint64_t burst_ns, settled_count, gap_epoch;
-  uintptr_t known_arena;
-
-  // stacks/sites
-  const void* latest_blocks[format::kShortLifeAllocations + 1];  // of those sampled
-  uint64_t latest_block_count;
-
-  // heap/call_timer
-  Burst allocation_burst, free_burst;
-  CallTimes allocation_times, free_times, large_times;
-  uint32_t large_calls_per_timing, untimed_large_calls;
-  bool has_rapid_large_calls;
-  uint64_t large_timed_ns, large_coarse_ns;
-
-  uint64_t profiler_ns, routine_work_count, last_work_ns;
-
-  // process/threads
+  trace::ThreadSlot* slot;
   Thread* next;
-  Thread* next_ended;
-  unsigned long id;  // its pthread_t
-  void* (*routine)(void*);
-  void* argument;
-  size_t stack_bytes;
+  // One member for each module, which only that module changes.
+  ShadowState shadow;
+  BatchState batch;
+  SyncState sync;
+  SamplerState sampling;
+  TimerState timing;
+  Overhead overhead;
+  LifeState life;
 };
 
 // Stands in until a thread is attached. Never written.
@@ -122,8 +73,8 @@ inline bool is_on_own_stack(uintptr_t address, size_t room_bytes = 0) {
 
 inline void update_gates() {
   const Thread& thread = *local.thread;
-  const bool open =
-      local.inside == Inside::program && thread.record != nullptr && thread.allocation_burst.calls_left == 0;
+  const bool open = local.inside == Inside::program && thread.record != nullptr &&
+                    thread.timing.allocation_burst.calls_left == 0;
   gates = open ? open_gates : Gates{};
 }
 
@@ -131,8 +82,10 @@ inline void update_gates() {
 // Every layer needs it, and it needs every layer: shim/start.cpp defines it.
 Thread* attach_thread();
 
+// Call it again after anything that may block, since the trace may have been overwritten meanwhile.
 inline Thread* current_thread() {
-  return local.thread->record != nullptr ? local.thread : attach_thread();
+  Thread* thread = local.thread;
+  return thread->record != nullptr && trace::is_intact(*thread->slot) ? thread : attach_thread();
 }
 
 // Null for the shim's own calls, and those of an allocator in the middle of one of the program's.
@@ -176,12 +129,13 @@ class Work : public InsideScope {
   // Only some of it is timed, and the rest makes do with an older time.
   Work(Thread& owner, bool is_routine)
       : InsideScope(Inside::shim), thread(owner), weight_(is_routine ? routine_weight(owner) : 1) {
-    start_ns = owner.last_work_ns = weight_ != 0 ? now_ns() : std::max(owner.last_work_ns, coarse_now_ns());
+    start_ns = owner.overhead.last_work_ns =
+        weight_ != 0 ? now_ns() : std::max(owner.overhead.last_work_ns, coarse_now_ns());
   }
   Work(const Work&) = delete;
   Work& operator=(const Work&) = delete;
   ~Work() {
-    if (!nested() && weight_ != 0) thread.profiler_ns += weight_ == 1 ? elapsed_ns() : routine_ns();
+    if (!nested() && weight_ != 0) thread.overhead.profiler_ns += weight_ == 1 ? elapsed_ns() : routine_ns();
   }
 
   // Anything longer was spent off the CPU, unless it was measured with the CPU clock and set aside.
@@ -203,7 +157,7 @@ class Work : public InsideScope {
   }
 
   static uint64_t routine_weight(Thread& owner) {
-    return ++owner.routine_work_count % kRoutineStride == 0 ? kRoutineStride : 0;
+    return ++owner.overhead.routine_work_count % kRoutineStride == 0 ? kRoutineStride : 0;
   }
 
   const uint64_t weight_ = 1;

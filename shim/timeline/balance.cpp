@@ -1,4 +1,4 @@
-#include "shim/timeline/ledger.h"
+#include "shim/timeline/balance.h"
 
 #include <algorithm>
 #include <utility>
@@ -29,22 +29,23 @@ int64_t usual_limit_bytes() {
 
 // A lone thread's peak is exact at any allowance. Only the timeline's grain holds it to `hot_limit_bytes`.
 void widen_allowance(Thread& thread, uint64_t now_ns, int64_t hot_limit_bytes) {
-  if (thread.allowance_bytes == 0) return;
-  const bool is_hot = now_ns - std::exchange(thread.overflows_since_ns, now_ns) < 20 * kMillisecond;
+  if (thread.batch.threshold_bytes == 0) return;
+  const bool is_hot = now_ns - std::exchange(thread.batch.overflows_since_ns, now_ns) < 20 * kMillisecond;
   const bool is_alone = load(trace::process->running_thread_count) == 1;
-  thread.overflow_count = 0;
-  set_allowance(thread,
-                std::min(2 * thread.allowance_bytes,
-                         std::max(usual_limit_bytes(), is_alone && is_hot ? hot_limit_bytes : 0)),
-                now_ns);
+  thread.batch.overflow_count = 0;
+  set_batch_threshold(thread,
+                      std::min(2 * thread.batch.threshold_bytes,
+                               std::max(usual_limit_bytes(), is_alone && is_hot ? hot_limit_bytes : 0)),
+                      now_ns);
 }
 
 // Amid rapid large calls, which hide short pauses, only the first of each tick shows a level that was likely
 // to last.
 bool is_fair_moment(Thread& thread, uint64_t now_ns) {
-  if (!thread.has_rapid_large_calls || now_ns > thread.large_timed_ns + 10 * kMillisecond) return true;
+  if (!thread.timing.has_rapid_large_calls || now_ns > thread.timing.large_timed_ns + 10 * kMillisecond)
+    return true;
   const uint64_t tick_ns = coarse_now_ns();
-  return std::exchange(thread.summed_tick_ns, tick_ns) != tick_ns;
+  return std::exchange(thread.batch.summed_tick_ns, tick_ns) != tick_ns;
 }
 
 // Live bytes change only when a thread publishes, so they held `live_bytes` since the last time.
@@ -57,28 +58,28 @@ void sum_span(uint64_t now_ns, int64_t live_bytes) {
 
 }  // namespace
 
-void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
-  format::HeapLedger& ledger = trace::process->heap;
+void flush_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
+  format::HeapTotals& totals = trace::process->heap;
   format::HeapCounters& counters = thread.record->heap;
-  const bool rose = has_unpublished_high(thread);
+  const bool rose = has_unflushed_high(thread);
   const int64_t high = std::max(rose ? counters.balance.limit : INT64_MIN, counters.balance.value());
   const int64_t balance = counters.balance.value() - freed_bytes;
 
-  const int64_t before = add_shared(ledger.live_bytes, balance - thread.published_bytes);
-  const int64_t others = before - thread.published_bytes;
+  const int64_t before = add_shared(totals.live_bytes, balance - thread.batch.flushed_bytes);
+  const int64_t others = before - thread.batch.flushed_bytes;
   const int64_t others_slop =
-      add_shared(ledger.slop_bytes, counters.slop_bytes - thread.published_slop_bytes) -
-      thread.published_slop_bytes;
-  if (raise_to(ledger.peak_bytes, others + high)) {
-    store(ledger.slop_at_peak_bytes,
+      add_shared(totals.slop_bytes, counters.slop_bytes - thread.batch.flushed_slop_bytes) -
+      thread.batch.flushed_slop_bytes;
+  if (raise_to(totals.peak_bytes, others + high)) {
+    store(totals.slop_at_peak_bytes,
           others_slop + (rose ? counters.slop_at_limit_bytes : counters.slop_bytes));
-    store(ledger.peak_ns, now_ns != 0 ? now_ns : thread.published_ns);
-    fetch_add(ledger.peak_epoch, 1);
+    store(totals.peak_ns, now_ns != 0 ? now_ns : thread.batch.flushed_ns);
+    fetch_add(totals.peak_epoch, 1);
   }
   if (others + high > load(span.max_bytes)) store(span.max_bytes, others + high);
   if (others + balance < load(span.min_bytes)) store(span.min_bytes, others + balance);
   // A run's calls all came within a tick of the last time, so what they left has held ever since.
-  const int64_t held_bytes = before + std::exchange(thread.run_bytes, 0);
+  const int64_t held_bytes = before + std::exchange(thread.batch.run_bytes, 0);
   if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond && is_fair_moment(thread, now_ns)) {
     if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, held_bytes);
   }
@@ -86,48 +87,50 @@ void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   // Well below the peak, the high-water mark can start ahead, so that rises stay on the shortest path.
   // It starts further ahead of a heap that is growing.
   const bool far_below =
-      load(ledger.peak_bytes) - (others + balance) > static_cast<int64_t>(load(ledger.slack_bytes));
-  const int64_t sixteenths = balance - thread.published_bytes > thread.allowance_bytes ? 15
-                             : freed_bytes > 0                                         ? 2
-                                                                                       : 8;
-  const int64_t room = far_below ? thread.allowance_bytes / 16 * sixteenths : 0;
+      load(totals.peak_bytes) - (others + balance) > static_cast<int64_t>(load(totals.slack_bytes));
+  const int64_t sixteenths = balance - thread.batch.flushed_bytes > thread.batch.threshold_bytes ? 15
+                             : freed_bytes > 0                                                   ? 2
+                                                                                                 : 8;
+  const int64_t room = far_below ? thread.batch.threshold_bytes / 16 * sixteenths : 0;
   keep_order();
   counters.balance.set(balance + room, room);
-  counters.slop_at_limit_bytes = thread.published_slop_bytes = counters.slop_bytes;
-  thread.published_bytes = balance;
-  thread.published_limit_bytes = balance + room;
-  thread.publish_above_bytes = balance + thread.allowance_bytes;
-  if (now_ns != 0) thread.published_ns = now_ns;
+  counters.slop_at_limit_bytes = thread.batch.flushed_slop_bytes = counters.slop_bytes;
+  thread.batch.flushed_bytes = balance;
+  thread.batch.flushed_limit_bytes = balance + room;
+  thread.batch.flush_above_bytes = balance + thread.batch.threshold_bytes;
+  if (now_ns != 0) thread.batch.flushed_ns = now_ns;
 }
 
-void set_allowance(Thread& thread, int64_t bytes, uint64_t now_ns) {
-  format::HeapLedger& ledger = trace::process->heap;
-  const auto change = static_cast<uint64_t>(bytes - std::exchange(thread.allowance_bytes, bytes));
-  const uint64_t slack = fetch_add(ledger.slack_bytes, change) + change;
-  if (load(trace::process->running_thread_count) > 1) raise_to(ledger.max_slack_bytes, slack);
-  publish_balance(thread, now_ns);
+void set_batch_threshold(Thread& thread, int64_t bytes, uint64_t now_ns) {
+  format::HeapTotals& totals = trace::process->heap;
+  const auto change = static_cast<uint64_t>(bytes - std::exchange(thread.batch.threshold_bytes, bytes));
+  const uint64_t slack = fetch_add(totals.slack_bytes, change) + change;
+  if (load(trace::process->running_thread_count) > 1) raise_to(totals.max_slack_bytes, slack);
+  flush_balance(thread, now_ns);
 }
 
-void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
-  publish_balance(thread, now_ns, freed_bytes);
-  if (++thread.overflow_count >= kOverflowsPerDoubling) widen_allowance(thread, now_ns, kHotAllowanceBytes);
+void flush_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
+  flush_balance(thread, now_ns, freed_bytes);
+  if (++thread.batch.overflow_count >= kOverflowsPerDoubling)
+    widen_allowance(thread, now_ns, kHotAllowanceBytes);
 }
 
-void publish_unclocked(Thread& thread, int64_t freed_bytes) {
-  publish_balance(thread, 0, freed_bytes);
-  if (load(trace::process->running_thread_count) == 1 && ++thread.overflow_count >= kOverflowsPerDoubling)
+void flush_unclocked(Thread& thread, int64_t freed_bytes) {
+  flush_balance(thread, 0, freed_bytes);
+  if (load(trace::process->running_thread_count) == 1 &&
+      ++thread.batch.overflow_count >= kOverflowsPerDoubling)
     widen_allowance(
         thread, now_ns(),
         std::clamp(load(trace::process->heap.peak_bytes) / 16, kHotAllowanceBytes, 4 * kHotAllowanceBytes));
 }
 
-void publish_on_time(Thread& thread, uint64_t now_ns) {
-  if (thread.allowance_bytes <= usual_limit_bytes() ||
-      now_ns - thread.overflows_since_ns < 50 * kMillisecond) {
-    return publish_balance(thread, now_ns);
+void flush_on_time(Thread& thread, uint64_t now_ns) {
+  if (thread.batch.threshold_bytes <= usual_limit_bytes() ||
+      now_ns - thread.batch.overflows_since_ns < 50 * kMillisecond) {
+    return flush_balance(thread, now_ns);
   }
-  thread.overflows_since_ns = now_ns;
-  set_allowance(thread, thread.allowance_bytes / 2, now_ns);
+  thread.batch.overflows_since_ns = now_ns;
+  set_batch_threshold(thread, thread.batch.threshold_bytes / 2, now_ns);
 }
 
 LiveSpan close_live_span(uint64_t now_ns) {

@@ -12,19 +12,19 @@ namespace libstat {
 
 // `freed_bytes` leave the thread's balance in the same step. A `now_ns` of 0 saves reading the clock, and
 // stands for "just after the last time".
-void publish_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes = 0);
+void flush_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes = 0);
 
-void set_allowance(Thread& thread, int64_t bytes, uint64_t now_ns);
-inline constexpr int64_t kFirstAllowanceBytes = 1024;
+void set_batch_threshold(Thread& thread, int64_t bytes, uint64_t now_ns);
+inline constexpr int64_t kFirstThresholdBytes = 1024;
 
 // The balance has outrun the allowance: publishes it, and widens an allowance that is too often outrun.
-void publish_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes);
+void flush_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes);
 
 // The same, without the clock, for a large call amid many.
-void publish_unclocked(Thread& thread, int64_t freed_bytes);
+void flush_unclocked(Thread& thread, int64_t freed_bytes);
 
 // Nothing forces it, but time has passed. Narrows an allowance that is no longer needed.
-void publish_on_time(Thread& thread, uint64_t now_ns);
+void flush_on_time(Thread& thread, uint64_t now_ns);
 
 // Returns the total before.
 inline int64_t add_shared(int64_t& total, int64_t amount) {
@@ -33,18 +33,18 @@ inline int64_t add_shared(int64_t& total, int64_t amount) {
 }
 
 inline void count_large_bytes(int64_t change_bytes) {
-  format::HeapLedger& ledger = trace::process->heap;
-  const int64_t live_bytes = add_shared(ledger.large_live_bytes, change_bytes) + change_bytes;
-  if (live_bytes <= load(ledger.max_large_live_bytes)) return;
+  format::HeapTotals& totals = trace::process->heap;
+  const int64_t live_bytes = add_shared(totals.large_live_bytes, change_bytes) + change_bytes;
+  if (live_bytes <= load(totals.max_large_live_bytes)) return;
   if (__libc_single_threaded != 0) {
-    ledger.max_large_live_bytes = live_bytes;
+    totals.max_large_live_bytes = live_bytes;
   } else {
-    raise_to(ledger.max_large_live_bytes, live_bytes);
+    raise_to(totals.max_large_live_bytes, live_bytes);
   }
 }
 
-inline bool has_unpublished_high(const Thread& thread) {
-  return thread.record->heap.balance.limit != thread.published_limit_bytes;
+inline bool has_unflushed_high(const Thread& thread) {
+  return thread.record->heap.balance.limit != thread.batch.flushed_limit_bytes;
 }
 
 // The live bytes since the last call, or since the start.

@@ -1,4 +1,4 @@
-#include "shim/memory/side_table.h"
+#include "shim/memory/shadow.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -8,7 +8,7 @@
 #include "shim/platform/lock.h"
 #include "shim/platform/pages.h"
 
-namespace libstat::side_table {
+namespace libstat::shadow {
 namespace {
 
 // Far from where the kernel, Go, the JVM and mimalloc put things.
@@ -105,13 +105,13 @@ bool aim(WindowKind kind, uintptr_t index, bool create) {
   const Leaf* leaf = find_leaf(number, create);
   if (leaf == nullptr) return false;
   Window& window = local.windows[kind];
-  if (++local.thread->window_moves % kMovesPerBridgeLeaf == 0)
+  if (++local.thread->shadow.window_moves % kMovesPerBridgeLeaf == 0)
     bridge_towards(number, window.first_cell >> kLeafShift);
   const uintptr_t before = number % kBranchLeaves - load(leaf->first);
   const uintptr_t after = load(leaf->last) - number % kBranchLeaves;
   // Cell 0 stays outside, so that a null pointer never hits.
   const uintptr_t skipped = number == before ? 1 : 0;
-  uintptr_t& cell_count = local.thread->window_cells[kind];
+  uintptr_t& cell_count = local.thread->shadow.window_cells[kind];
   cell_count = 0;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   window.first_cell = (number - before) * kLeafCells + skipped;
@@ -139,4 +139,4 @@ void reset_after_fork() {
   leaves_lock.reset_and_tell_if_held();
 }
 
-}  // namespace libstat::side_table
+}  // namespace libstat::shadow

@@ -6,7 +6,7 @@
 
 #include "shim/trace/thread.h"
 
-namespace libstat::side_table {
+namespace libstat::shadow {
 
 inline constexpr unsigned kLeafShift = 19;
 inline constexpr uintptr_t kLeafCells = uintptr_t{1} << kLeafShift;
@@ -27,4 +27,4 @@ bool aim(WindowKind kind, uintptr_t index, bool create);
 size_t resident_bytes();
 void reset_after_fork();
 
-}  // namespace libstat::side_table
+}  // namespace libstat::shadow
