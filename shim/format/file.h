@@ -79,6 +79,7 @@ enum RunFlag : uint32_t {
   kFirstPidOnly = 1U << 0,  // LIBSTAT_CHILDREN=0
   kNoArguments = 1U << 1,   // LIBSTAT_ARGS=0
   kKeepReserve = 1U << 2,   // some process can no longer grow the file, so the others grow it ahead
+  kScanAtExit = 1U << 8,    // `run --leaks`: new blocks are cleared, and every process keeps its records
 };
 
 struct FileHeader {
