@@ -125,14 +125,11 @@ SizedWord measure_word(const void* address, size_t requested_bytes, bool plain) 
 bool put_block(const void* address, Block& block, bool plain) {
   block.slop_bytes = usable_bytes(address, block.requested_bytes) - block.requested_bytes;
   if (block.requested_bytes < format::kLargeBytes) return put_small_block(address, block, plain);
-  clear_small_cell(address);
+  // A small block that went unseen, as with a whole arena, would otherwise hide this one.
+  if (int8_t* cell = shadow::find(index_of(address), false); cell != nullptr) *cell = 0;
   LargeEntry* entry = find_large_entry(address, true);
   if (entry != nullptr) *entry = {address, block};
   return entry != nullptr;
-}
-
-void clear_small_cell(const void* address) {
-  if (int8_t* cell = shadow::find(index_of(address), false); cell != nullptr) *cell = 0;
 }
 
 void put_own_block(const void* address) {

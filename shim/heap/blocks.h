@@ -19,14 +19,6 @@ struct Block {
   size_t requested_bytes = 0;
   size_t slop_bytes = 0;
   bool sampled = false;
-  // A large block that `auto` sampled with certainty. It stays a sample while realloc grows it, since each
-  // step would otherwise be a new draw, and the last a near-certain miss.
-  bool is_followed = false;
-
-  // Whether growing to `bytes` is too little to need a new stack.
-  [[nodiscard]] bool keeps_sample(size_t bytes) const {
-    return is_followed && bytes >= requested_bytes && (bytes ^ requested_bytes) < std::bit_floor(bytes) / 32;
-  }
 };
 
 // Two large blocks cannot start in the same 128 KiB.
@@ -48,8 +40,6 @@ SizedWord measure_word(const void* address, size_t requested_bytes, bool plain);
 
 // Fills in the slop. False if there is no memory for the table.
 bool put_block(const void* address, Block& block, bool plain = false);
-// For a new large block. A small one that went unseen, as with a whole arena, would otherwise hide it.
-void clear_small_cell(const void* address);
 void put_own_block(const void* address);
 
 enum class Found { nothing, own, counted };

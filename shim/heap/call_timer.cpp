@@ -10,14 +10,11 @@ namespace {
 
 constexpr uint32_t kBurstCalls = 8;
 constexpr uint32_t kMostCallsPerBurst = 1 << 16;
-// A run of large calls has no other heartbeat.
 constexpr uint32_t kMostLargeCallsPerTiming = 1 << 12;
 // A burst costs some thirty readings of a clock, so the interval follows what one costs here.
 constexpr uint64_t kClockReadsPerInterval = 24'000;
 // So long without a timed call means that the calls have slowed down.
 constexpr uint64_t kOverdueNs = 10 * kMillisecond;
-// The first steps of spacing say little: a program may just be setting up.
-constexpr uint32_t kLeastRunSpacing = 32;
 // A longer call was most likely preempted, so the excess does not stand for its untimed neighbours.
 constexpr int64_t kSmallOutlierTicks = 1 << 15, kLargeOutlierTicks = 1 << 19;
 constexpr int64_t kMostEmptyTicks = 1 << 10;
@@ -86,8 +83,7 @@ CallTimer::CallTimer(Thread& thread, CallKind kind) : thread_(thread) {
 void CallTimer::choose_large() {
   uint32_t& spacing = thread_.timing.large_calls_per_timing;
   const uint64_t coarse_ns = coarse_now_ns();
-  wants_clock_ =
-      std::exchange(thread_.timing.large_coarse_ns, coarse_ns) != coarse_ns || spacing < kLeastRunSpacing;
+  thread_.timing.large_coarse_ns = coarse_ns;
   if (coarse_ns >= thread_.timing.large_timed_ns + kOverdueNs) {
     spacing = 1;
   } else if (thread_.timing.untimed_large_calls > 0) {
@@ -101,8 +97,6 @@ void CallTimer::choose_large() {
   steer(spacing, thread_.timing.large_timed_ns, start_ns_);
   spacing = std::min(spacing, kMostLargeCallsPerTiming);
   thread_.timing.untimed_large_calls = sampler::random_below(thread_, 2 * spacing - 1);
-  thread_.timing.has_rapid_large_calls =
-      spacing >= kLeastRunSpacing && allocator.kind != AllocatorKind::unknown;
 }
 
 void CallTimer::finish(uint64_t before, uint64_t start, uint64_t end) {

@@ -42,9 +42,6 @@ class CallTimer {
     return result;
   }
 
-  // False in the midst of a rapid run of large calls, which are spared the clock.
-  [[nodiscard]] bool wants_clock() const { return wants_clock_; }
-
  private:
   void choose_large();
   void finish(uint64_t before, uint64_t start, uint64_t end);
@@ -54,7 +51,6 @@ class CallTimer {
   uint32_t weight_ = 0;
   int64_t head_start_ticks_ = 0;
   bool fenced_ = true;
-  bool wants_clock_ = true;
   uint64_t start_ns_ = 0, start_cpu_ns_ = 0;
 };
 

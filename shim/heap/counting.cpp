@@ -1,14 +1,11 @@
 #include "shim/heap/counting.h"
 
-#include <optional>
 #include <tuple>
 #include <utility>
 
 #include "shim/heap/calibration.h"
 #include "shim/heap/call_timer.h"
 #include "shim/heap/chunk_mappings.h"
-#include "shim/heap/gap.h"
-#include "shim/heap/sampler.h"
 #include "shim/memory/mappings.h"
 #include "shim/memory/shadow.h"
 #include "shim/timeline/balance.h"
@@ -21,27 +18,11 @@ bool samples_everything() {
   return trace::identity.stack_mode == format::StackMode::all;
 }
 
-// A site keeps its bytes at a peak only if that peak is published before they change.
-void flush_for_sites(Thread& thread, uint64_t now_ns) {
-  if (has_unflushed_high(thread) || load(trace::process->running_thread_count) > 1)
-    flush_balance(thread, now_ns);
-}
-
-// What a realloc's old block means for the sampling of its new one.
-enum class Lineage { none, new_sample, kept_sample };
-
-void mark_sampled(const void* address, Block& block, uint32_t weight) {
-  take_block(address, block);
-  block.sampled = weight != 0;
-  block.is_followed = weight == 1 && block.requested_bytes >= format::kLargeBytes && gap::is_steered();
+void sample_block(Work& work, const void* address, uint32_t weight) {
+  Block block;
+  if (take_block(address, block) != Found::counted) return;
+  block.sampled = samples::add(work, address, block.requested_bytes, block.slop_bytes, weight);
   put_block(address, block);
-}
-
-// `site` is null if the sample was lost.
-void account_for_sample(const Work& work, const Block& block, uint32_t weight,
-                        const format::SiteRecord* site) {
-  if (site == nullptr) trace::count_lost_record();
-  gap::paid_for_stack(work, block.requested_bytes, weight, site == nullptr ? 0 : site->sample_count);
 }
 
 // True if the balance now has to be published.
@@ -56,17 +37,14 @@ bool add_to_balance(Thread& thread, int64_t growth_bytes) {
 
 void flush_growth(Work& work) {
   flush_overflow(work.thread, work.start_ns, 0);
-  sampler::heap_has_grown(work.thread, work.start_ns);
+  samples::heap_has_grown(work);
   timeline::offer(work);
 }
 
-void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call call) {
+void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large) {
   format::Gauge& balance = thread.record->heap.balance;
   if (!is_large && balance.room + bytes <= thread.batch.threshold_bytes) {
     arch::add_at_once(balance.room, bytes);
-  } else if (!call.wants_clock) {
-    const InsideScope inside(Inside::shim);
-    flush_unclocked(thread, bytes);
   } else if (Work work(thread); is_large) {
     flush_balance(thread, work.start_ns, bytes);
   } else {
@@ -75,45 +53,33 @@ void subtract_from_balance(Thread& thread, int64_t bytes, bool is_large, Call ca
   }
 }
 
-void count_large_block(Thread& thread, void* address, const Block& block, int64_t growth_bytes, Call call,
-                       Lineage lineage) {
+void count_large_block(Thread& thread, void* address, const Block& block, int64_t growth_bytes) {
+  Work work(thread);
   thread.record->heap.slop_bytes += static_cast<int64_t>(block.slop_bytes);
-  const InsideScope inside(Inside::allocator);
-  std::optional<Work> work;
-  if (call.wants_clock) work.emplace(thread);
-  sampler::tally_large(thread, block.requested_bytes);
-  const uint32_t weight =
-      lineage == Lineage::new_sample
-          ? 1
-          : sampler::draw_large(thread, block.requested_bytes, growth_bytes, work ? work->start_ns : 0);
+  thread.record->heap.sizes.add_large(block.requested_bytes);
+  const uint32_t weight = samples::choose_large(work, block.requested_bytes, growth_bytes);
   note_arena(thread, address);
-  if (weight != 0) sample_large(work ? *work : work.emplace(thread), address, block, weight);
-  // Or a signal handler could publish in the middle of this.
-  const InsideScope publishing(Inside::shim);
+  if (weight != 0) sample_block(work, address, weight);
   add_to_balance(thread, growth_bytes);
-  if (thread.timing.has_rapid_large_calls) shadow::aim(kLargeEntries, LargeEntry::index_of(address), false);
-  if (!work) return flush_unclocked(thread, 0);
-  flush_balance(thread, work->start_ns);
-  sampler::heap_has_grown(thread, work->start_ns);
-  timeline::offer(*work);
+  flush_balance(thread, work.start_ns);
+  samples::heap_has_grown(work);
+  timeline::offer(work);
 }
 
 void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_bytes, int64_t old_large_bytes,
-                 Call call, Lineage lineage = Lineage::none) {
+                 bool plain) {
   Block block{bytes};
-  block.sampled = block.is_followed = lineage == Lineage::kept_sample;
   const bool is_large = bytes >= format::kLargeBytes;
-  if (!put_block(address, block, call.plain)) {
+  if (!put_block(address, block, plain)) {
     fetch_add(trace::process->lost.blocks, 1);
     growth_bytes -= static_cast<int64_t>(bytes);
   } else if (is_large || old_large_bytes != 0) {
     count_large_bytes((is_large ? static_cast<int64_t>(bytes) : 0) - old_large_bytes);
   }
   if (is_mapped_chunk(address)) note_mapped_chunk(address);
-  if (growth_bytes < 0)
-    subtract_from_balance(thread, -std::exchange(growth_bytes, 0), old_large_bytes != 0, call);
+  if (growth_bytes < 0) subtract_from_balance(thread, -std::exchange(growth_bytes, 0), old_large_bytes != 0);
   if (is_large) {
-    count_large_block(thread, address, block, growth_bytes, call, lineage);
+    count_large_block(thread, address, block, growth_bytes);
   } else {
     count_small(thread.record->heap, address, bytes, growth_bytes, static_cast<int64_t>(block.slop_bytes));
   }
@@ -121,33 +87,12 @@ void count_block(Thread& thread, void* address, size_t bytes, int64_t growth_byt
 }
 
 void uncount_sample(Thread& thread, const RetiredBlock& block) {
-  if (block.sample.site == nullptr) return;
-  const Work work(thread, samples_everything());
-  flush_for_sites(thread, work.start_ns);
-  if (const HoldingStacks holding; holding) count_sampled_free(thread, block.sample);
+  if (!block.sampled) return;
+  Work work(thread, samples_everything());
+  samples::count_free(work, block.sample);
 }
 
 }  // namespace
-
-void sample_block(Work& work, const void* address, uint32_t weight) {
-  flush_for_sites(work.thread, work.start_ns);
-  const format::SiteRecord* site = nullptr;
-  Block block;
-  if (const HoldingStacks holding; holding && is_tracked(address)) {
-    mark_sampled(address, block, weight);
-    site = add_sampled_block(work.thread, address, block.requested_bytes, block.slop_bytes, weight);
-    if (site == nullptr) mark_sampled(address, block, 0);
-  }
-  account_for_sample(work, block, weight, site);
-}
-
-void sample_large(Work& work, const void* address, const Block& block, uint32_t weight) {
-  if (!block.sampled) return sample_block(work, address, weight);
-  const format::SiteRecord* site = nullptr;
-  if (const HoldingStacks holding; holding)
-    site = add_brief_block(block.requested_bytes, block.slop_bytes, weight);
-  account_for_sample(work, block, weight, site);
-}
 
 void* count_beyond_window(void* address, size_t bytes, bool plain) {
   Thread* thread = address == nullptr ? nullptr : current_thread();
@@ -159,14 +104,14 @@ void* count_beyond_window(void* address, size_t bytes, bool plain) {
   } else if (!is_mapped_chunk(address) && shadow::aim(kChunkAllocations, chunk::cell_of(address), true)) {
     return count_chunk(address, bytes);
   }
-  count_allocation(*thread, address, bytes, {});
+  count_allocation(*thread, address, bytes, false);
   return address;
 }
 
 void* count_beat(void* address, size_t bytes, int64_t growth_bytes) {
   Thread& thread = *local.thread;
   Work work(thread, samples_everything());
-  const sampler::Beat beat = sampler::next_beat(thread, std::bit_width(bytes), work.start_ns);
+  const samples::Beat beat = samples::choose_at_beat(work, std::bit_width(bytes));
   // The hot path has counted the slop already, but the block is not yet in the balance.
   if (beat.weight != 0) sample_block(work, address, beat.weight);
   note_arena(thread, address);
@@ -189,8 +134,8 @@ void* flush_growth(void* address) {
   return address;
 }
 
-void count_allocation(Thread& thread, void* address, size_t bytes, Call call) {
-  count_block(thread, address, bytes, static_cast<int64_t>(bytes), 0, call);
+void count_allocation(Thread& thread, void* address, size_t bytes, bool plain) {
+  count_block(thread, address, bytes, static_cast<int64_t>(bytes), 0, plain);
 }
 
 RetiredBlock retire_block(const void* address) {
@@ -201,9 +146,9 @@ RetiredBlock retire_block(const void* address) {
   return block;
 }
 
-void before_release(Thread& thread, const void* address, RetiredBlock& block, size_t kept_bytes, Call call) {
+void before_release(Thread& thread, const void* address, RetiredBlock& block, size_t kept_bytes) {
   if (block.found != Found::counted) return;
-  if (block.is_large() && kept_bytes < block.requested_bytes && call.wants_clock) {
+  if (block.is_large() && kept_bytes < block.requested_bytes) {
     Work work(thread);
     timeline::offer_before_release(work, block.requested_bytes - kept_bytes);
   }
@@ -211,14 +156,9 @@ void before_release(Thread& thread, const void* address, RetiredBlock& block, si
     const InsideScope inside(Inside::shim);
     std::apply(mappings::remove, mapping_of_chunk(address));
   }
-  take_sample(thread, address, block);
-}
-
-void take_sample(const Thread& thread, const void* address, RetiredBlock& block) {
   if (!block.sampled) return;
   const InsideScope inside(Inside::shim);
-  if (const HoldingStacks holding; holding)
-    block.sample = take_sampled_block(thread, address, block.requested_bytes);
+  block.sample = samples::take(thread, address, block.requested_bytes);
 }
 
 void restore_block(const void* address, const RetiredBlock& block) {
@@ -230,33 +170,25 @@ void restore_block(const void* address, const RetiredBlock& block) {
   // jemalloc's xallocx may grow a block part of the way.
   local.counters->slop_bytes += static_cast<int64_t>(restored.slop_bytes - block.slop_bytes);
   if (is_mapped_chunk(address)) note_mapped_chunk(address);
-  if (const HoldingStacks holding; holding && block.sample.site != nullptr)
-    put_sampled_block(address, block.sample);
+  if (block.sampled) samples::put_back(address, block.sample);
 }
 
-void count_free(Thread& thread, const RetiredBlock& block, Call call) {
+void count_free(Thread& thread, const RetiredBlock& block) {
   uncount_sample(thread, block);
   format::HeapCounters& counters = thread.record->heap;
   counters.slop_bytes -= static_cast<int64_t>(block.slop_bytes);
-  subtract_from_balance(thread, static_cast<int64_t>(block.requested_bytes), block.is_large(), call);
+  subtract_from_balance(thread, static_cast<int64_t>(block.requested_bytes), block.is_large());
   if (block.is_large()) count_large_bytes(-static_cast<int64_t>(block.requested_bytes));
 }
 
-void count_reallocation(Thread& thread, const RetiredBlock& old, bool moved, void* address, size_t bytes,
-                        Call call) {
-  if (old.found != Found::counted) return count_allocation(thread, address, bytes, call);
-  Lineage lineage = old.is_followed && bytes >= old.requested_bytes ? Lineage::new_sample : Lineage::none;
-  if (thread.timing.has_rapid_large_calls && old.keeps_sample(bytes) && old.sample.site != nullptr) {
-    const InsideScope inside(Inside::shim);
-    if (const HoldingStacks holding; holding && put_sampled_block(address, old.sample))
-      lineage = Lineage::kept_sample;
-  }
-  if (lineage != Lineage::kept_sample) uncount_sample(thread, old);
+void count_reallocation(Thread& thread, const RetiredBlock& old, bool moved, void* address, size_t bytes) {
+  if (old.found != Found::counted) return count_allocation(thread, address, bytes, false);
+  uncount_sample(thread, old);
   format::HeapCounters& counters = thread.record->heap;
   const auto old_bytes = static_cast<int64_t>(old.requested_bytes);
   counters.slop_bytes -= static_cast<int64_t>(old.slop_bytes);
   count_block(thread, address, bytes, static_cast<int64_t>(bytes) - old_bytes, old.is_large() ? old_bytes : 0,
-              call, lineage);
+              false);
   count_resize(counters, moved, old.requested_bytes, bytes);
 }
 

@@ -25,7 +25,6 @@ struct TimerState {
   uint32_t calls_per_burst, armed_frees;
   uint64_t burst_ns;
   uint32_t large_calls_per_timing, untimed_large_calls;
-  bool has_rapid_large_calls;
   uint64_t large_timed_ns, large_coarse_ns;
 };
 

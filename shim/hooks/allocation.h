@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/heap/call_timer.h"
-#include "shim/heap/large_run.h"
+#include "shim/heap/counting.h"
 #include "shim/memory/shadow.h"
 
 namespace libstat {
@@ -17,7 +17,6 @@ template <class Real>
 
 template <class Real>
 [[gnu::noinline]] void* allocate_generally(size_t bytes, bool plain, Real real) {
-  if (is_in_large_run() && may_allocate_in_run(bytes)) return count_allocation_in_run(real(), bytes);
   Thread* thread = current_thread();
   if (thread == nullptr || local.inside != Inside::program) {
     void* address = real();
@@ -28,7 +27,7 @@ template <class Real>
   void* address = call_allocator([&] { return timer.time(real); });
   if (address == nullptr) return nullptr;
   if (allocator.ignore_leak != nullptr) excuse_loader_block(address, __builtin_return_address(0));
-  count_allocation(*thread, address, bytes, {plain, timer.wants_clock()});
+  count_allocation(*thread, address, bytes, plain);
   return address;
 }
 
@@ -73,8 +72,8 @@ template <class Real>
   format::HeapCounters& counters = thread.record->heap;
   CallTimer timer(thread, block.is_large() ? CallKind::large : CallKind::untimed);
   if (block.found == Found::counted) {
-    before_release(thread, address, block, 0, {.wants_clock = timer.wants_clock()});
-    count_free(thread, block, {.wants_clock = timer.wants_clock()});
+    before_release(thread, address, block, 0);
+    count_free(thread, block);
     if (block.is_large())
       count_free_without_countdown(counters, true);
     else if (count_free_call(counters))
@@ -104,19 +103,13 @@ template <class Real>
 }
 
 template <class Real>
-[[gnu::noinline]] void release_other(void* address, Real real) {
-  if (is_in_large_run() && count_free_in_run(address)) return real(address);
-  release_beyond_window(address, real);
-}
-
-template <class Real>
 [[gnu::always_inline]] inline void release_sized(void* address, Real real) {
   format::HeapCounters* counters = local.counters;
   if (Block block; retire_sized(address, block)) [[likely]]
     return release_retired(*counters, address, real);
   // Common, and it does nothing in the allocators that we know.
   if (address == nullptr && allocator.kind != AllocatorKind::unknown) return;
-  release_other(address, real);
+  release_beyond_window(address, real);
 }
 
 template <class Real>
@@ -136,17 +129,16 @@ template <class Real>
   RetiredBlock old = retire_block(old_address);
   const bool is_large = old.is_large() || bytes >= format::kLargeBytes;
   CallTimer timer(*thread, is_large ? CallKind::large : CallKind::allocation);
-  const Call call{.wants_clock = timer.wants_clock()};
-  before_release(*thread, old_address, old, bytes, call);
+  before_release(*thread, old_address, old, bytes);
   void* address = call_allocator([&] { return timer.time(real); });
   if (address != nullptr && old.found != Found::counted && local.inside == Inside::shim) {
     note_nested_allocation(address);
   } else if (address != nullptr) {
-    count_reallocation(*thread, old, address != old_address, address, bytes, call);
+    count_reallocation(*thread, old, address != old_address, address, bytes);
   } else if (!frees_on_null) {
     restore_block(old_address, old);
   } else if (old.found == Found::counted) {
-    count_free(*thread, old, call);
+    count_free(*thread, old);
     count_free_without_countdown(thread->record->heap, old.is_large());
   }
   return address;

@@ -30,7 +30,7 @@ bool is_success(const void* result) {
 void* count_afterwards(void* address, size_t bytes) {
   Thread* thread = current_thread();
   if (thread == nullptr || address == nullptr || is_tracked(address)) return address;
-  if (local.inside == Inside::program) count_allocation(*thread, address, bytes, {});
+  if (local.inside == Inside::program) count_allocation(*thread, address, bytes, false);
   note_nested_allocation(address);
   return address;
 }

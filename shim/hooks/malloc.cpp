@@ -6,8 +6,6 @@ namespace libstat {
 namespace {
 
 [[gnu::noinline]] void* reallocate_generally(void* address, size_t bytes) {
-  if (Block old; is_in_large_run() && address != nullptr && retire_for_resize_in_run(address, bytes, old))
-    return count_resize_in_run(address, old, LIBSTAT_KNOWN_NEXT(realloc)(address, bytes), bytes);
   if (address != nullptr && current_thread() != nullptr) aim_for_free(address);
   return resize_generally(address, bytes, bytes == 0,
                           [=] { return LIBSTAT_KNOWN_NEXT(realloc)(address, bytes); });

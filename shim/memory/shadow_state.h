@@ -12,14 +12,7 @@ struct Window {
   uintptr_t first_cell;
   int8_t* cells;
 };
-enum WindowKind : size_t {
-  kChunkAllocations,
-  kChunkFrees,
-  kSizedAllocations,
-  kSizedFrees,
-  kLargeEntries,
-  kWindowKindCount
-};
+enum WindowKind : size_t { kChunkAllocations, kChunkFrees, kSizedAllocations, kSizedFrees, kWindowKindCount };
 
 struct ShadowState {
   uintptr_t window_cells[kWindowKindCount];

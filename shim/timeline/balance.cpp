@@ -39,15 +39,6 @@ void widen_allowance(Thread& thread, uint64_t now_ns, int64_t hot_limit_bytes) {
                       now_ns);
 }
 
-// Amid rapid large calls, which hide short pauses, only the first of each tick shows a level that was likely
-// to last.
-bool is_fair_moment(Thread& thread, uint64_t now_ns) {
-  if (!thread.timing.has_rapid_large_calls || now_ns > thread.timing.large_timed_ns + 10 * kMillisecond)
-    return true;
-  const uint64_t tick_ns = coarse_now_ns();
-  return std::exchange(thread.batch.summed_tick_ns, tick_ns) != tick_ns;
-}
-
 // Live bytes change only when a thread publishes, so they held `live_bytes` since the last time.
 void sum_span(uint64_t now_ns, int64_t live_bytes) {
   if (now_ns <= span.summed_to_ns) return;
@@ -78,10 +69,8 @@ void flush_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   }
   if (others + high > load(span.max_bytes)) store(span.max_bytes, others + high);
   if (others + balance < load(span.min_bytes)) store(span.min_bytes, others + balance);
-  // A run's calls all came within a tick of the last time, so what they left has held ever since.
-  const int64_t held_bytes = before + std::exchange(thread.batch.run_bytes, 0);
-  if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond && is_fair_moment(thread, now_ns)) {
-    if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, held_bytes);
+  if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond) {
+    if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, before);
   }
 
   // Well below the peak, the high-water mark can start ahead, so that rises stay on the shortest path.
@@ -113,15 +102,6 @@ void flush_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
   flush_balance(thread, now_ns, freed_bytes);
   if (++thread.batch.overflow_count >= kOverflowsPerDoubling)
     widen_allowance(thread, now_ns, kHotAllowanceBytes);
-}
-
-void flush_unclocked(Thread& thread, int64_t freed_bytes) {
-  flush_balance(thread, 0, freed_bytes);
-  if (load(trace::process->running_thread_count) == 1 &&
-      ++thread.batch.overflow_count >= kOverflowsPerDoubling)
-    widen_allowance(
-        thread, now_ns(),
-        std::clamp(load(trace::process->heap.peak_bytes) / 16, kHotAllowanceBytes, 4 * kHotAllowanceBytes));
 }
 
 void flush_on_time(Thread& thread, uint64_t now_ns) {

@@ -20,9 +20,6 @@ inline constexpr int64_t kFirstThresholdBytes = 1024;
 // The balance has outrun the allowance: publishes it, and widens an allowance that is too often outrun.
 void flush_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes);
 
-// The same, without the clock, for a large call amid many.
-void flush_unclocked(Thread& thread, int64_t freed_bytes);
-
 // Nothing forces it, but time has passed. Narrows an allowance that is no longer needed.
 void flush_on_time(Thread& thread, uint64_t now_ns);
 

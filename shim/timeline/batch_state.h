@@ -9,9 +9,8 @@ struct BatchState {
   int64_t threshold_bytes;  // how far the balance may move unflushed
   int64_t flush_above_bytes;
   int64_t flushed_bytes, flushed_slop_bytes, flushed_limit_bytes;
-  int64_t run_bytes;
   uint32_t overflow_count;
-  uint64_t overflows_since_ns, flushed_ns, summed_tick_ns;
+  uint64_t overflows_since_ns, flushed_ns;
 };
 
 }  // namespace libstat
