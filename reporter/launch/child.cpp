@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -66,9 +67,17 @@ Child::Child(const Launch& launch)
     : name_(launch.command.at(0)),
       path_(find_program(name_)),
       process_([&](int socket) { become_program(launch, socket); }),
-      witness_(witness_signals) {}
+      witness_(witness_signals) {
+  char permitted = 0;
+  if (launch.tracer != 0) recv(process_.socket.get(), &permitted, sizeof permitted, 0);
+}
 
 void Child::become_program(const Launch& launch, int socket) const {
+  if (launch.tracer != 0) {
+    // Yama lets only an ancestor trace a process without this.
+    prctl(PR_SET_PTRACER, launch.tracer);
+    send(socket, "", 1, MSG_NOSIGNAL);
+  }
   char last_variable[2 * PATH_MAX];
   if (recv(socket, last_variable, sizeof last_variable, 0) <= 0) return;
   if (last_variable[0] != '\0') putenv(last_variable);

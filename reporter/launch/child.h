@@ -26,6 +26,7 @@ struct Launch {
   std::vector<std::string> command;
   std::vector<std::string> variables;      // NAME=VALUE, on top of our environment
   std::array<int, 3> streams{-1, -1, -1};  // in place of our stdin, stdout and stderr
+  pid_t tracer = 0;                        // may trace the program once the Child exists
 };
 
 class Child {

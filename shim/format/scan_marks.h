@@ -1,5 +1,5 @@
 // Words by which the shim tells a leak scan what it cannot see from outside. Each holds its own address,
-// disguised, so a stale copy of one means nothing.
+// disguised, so a stale copy of one means nothing, and none looks like a pointer.
 #pragma once
 
 #include <atomic>
@@ -13,7 +13,7 @@ enum class ScanMark : uint64_t {
 };
 
 constexpr uint64_t mark_at(uint64_t address, ScanMark mark) {
-  return address ^ static_cast<uint64_t>(mark);
+  return address ^ ~static_cast<uint64_t>(mark);
 }
 
 // A local of a realloc hook, from before the old block leaves the shadow memory until the new one is in it.
