@@ -5,7 +5,7 @@ import random
 import subprocess
 from pathlib import Path
 
-from measure import ALLOCATORS, Bench, Case
+from measure import Bench, Case
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 CHECKOUT = WORKLOADS.parents[2]
@@ -16,9 +16,6 @@ ALLOCATION_LOOPS = {
     "malloc": ("malloc", 6_000_000, 16, 272),
     "malloc-500": ("malloc", 2_000_000, 500, 4096),
     "malloc-4k": ("malloc", 1_000_000, 4096, 65536),
-    "malloc-128k": ("malloc", 200_000, 131072, 1 << 20),
-    "reuse-256k": ("reuse", 1_000_000, 262144, 262144),
-    "append-128k": ("append", 2_000_000, 131072, 131072),
     "calloc": ("calloc", 3_000_000, 16, 272),
     "realloc": ("realloc", 3_000_000, 16, 272),
     "aligned_alloc": ("aligned_alloc", 1_500_000, 16, 272),
@@ -38,13 +35,14 @@ def churn(bench: Bench, threads: int) -> Case:
 
 
 def loops(bench: Bench) -> list[Case]:
+    """malloc and free of small blocks."""
     cases = [churn(bench, 1), churn(bench, 2)]
-    cases += [loop(bench, name, *shape) for name, shape in ALLOCATION_LOOPS.items()]
+    cases += [loop(bench, name, *shape) for name, shape in ALLOCATION_LOOPS.items() if shape[0] == "malloc"]
     cases += [loop(bench, f"threads-{count}", "malloc", 6_000_000, threads=count) for count in (2, 8, 64)]
     cases += [
         loop(bench, f"cross-thread-{count}", "cross_thread", 2_000_000, threads=count) for count in (2, 8)
     ]
-    return [case.on(allocator) for allocator in ALLOCATORS for case in cases]
+    return cases
 
 
 def workloads() -> list[Case]:

@@ -3,7 +3,7 @@
 examples:
   make bench
   make bench ARGS='real --only lua --peers libstat --repeats 15'
-  make bench ARGS='loops --only "malloc*@mimalloc" --peers libstat,memusage'
+  make bench ARGS='loops --only "malloc*" --peers libstat,memusage'
 """
 
 import argparse

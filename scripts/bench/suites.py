@@ -64,13 +64,9 @@ def real(bench: Bench, select: Select) -> Rows:
 
 
 def loops(bench: Bench, select: Select) -> Rows:
-    """Allocation loops: elapsed time over native, and libstat's added time as a share of memusage's."""
-    only_on = {"heaptrack": "glibc", "jemalloc-prof": "jemalloc"}
-
-    def peers_of(case: Case) -> list[str]:
-        return [peer for peer in bench.peers if only_on.get(peer, case.allocator) == case.allocator]
-
-    return ratio_table(bench, select(cases.loops(bench)), peers_of, "memusage")
+    """Small blocks on glibc: elapsed time over native, and libstat's added time as a share of memusage's."""
+    peers = [peer for peer in bench.peers if peer != "jemalloc-prof"]
+    return ratio_table(bench, select(cases.loops(bench)), lambda _: peers, "memusage")
 
 
 def locks(bench: Bench, select: Select) -> Rows:
@@ -100,6 +96,29 @@ def startup(bench: Bench, select: Select) -> Rows:
             f"{each_us['libstat'] - each_us['native']:.1f} us",
             f"{trace_bytes:,} B",
         ]
+
+
+def slow_calls(bench: Bench, case: Case, peer: str) -> dict[tuple[str, str], int]:
+    """Nanoseconds of CPU time, by each call's hook and number."""
+    bench.run(case, peer)
+    rows = map(str.split, (bench.directory / "slow-calls").read_text().splitlines())
+    return {(hook, number): int(nanoseconds) for hook, number, nanoseconds in rows}
+
+
+def hooks(bench: Bench, select: Select) -> Rows:
+    """The most CPU time that libstat adds to one call. The noise is what a second native run seems to add."""
+    names = ["malloc", "realloc", "free", "mmap", "mprotect", "munmap", "sleep", "exit"]
+    yield ["", *names]
+    shapes = ("small-heap", "large-heap", "sparse", "mappings")
+    for case in select(Case(shape, [bench.program("longest_hook"), shape]) for shape in shapes):
+        native = slow_calls(bench, case, "native")
+        for peer, label in (("libstat", case.name), ("native", "  noise")):
+            longest = defaultdict(list)
+            for _ in range(bench.repeats):
+                added = {call: ns - native.get(call, 0) for call, ns in slow_calls(bench, case, peer).items()}
+                for name in names:
+                    longest[name].append(max([0, *(ns for (hook, _), ns in added.items() if hook == name)]))
+            yield [label, *(f"{bench.typical(longest[name]) / 1e3:,.0f} us" for name in names)]
 
 
 def instructions(bench: Bench, select: Select) -> Rows:
@@ -272,5 +291,18 @@ def reporter(bench: Bench, select: Select) -> Rows:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (real, loops, locks, startup, instructions, memory, share, stacks, sites, accuracy, reporter)
+    for suite in (
+        real,
+        loops,
+        locks,
+        startup,
+        hooks,
+        instructions,
+        memory,
+        share,
+        stacks,
+        sites,
+        accuracy,
+        reporter,
+    )
 }

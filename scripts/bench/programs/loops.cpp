@@ -34,7 +34,7 @@ class Random {
 
 // `renew` gives up a block, which may be null, for a new one.
 void renew_at_random(auto renew, auto release) {
-  std::vector<void*> slots(low_bytes + range_bytes > 65536 ? 64 : 1024);
+  std::vector<void*> slots(1024);
   const size_t mask = slots.size() - 1;
   Random random;
   for (long i = 0; i < steps; i++) {
@@ -74,25 +74,6 @@ void grow() {
     const size_t size = random.size();
     memset(malloc(size), 1, size);
   }
-}
-
-// A buffer that is given back as soon as it has been used.
-void reuse() {
-  for (long i = 0; i < steps; i++) {
-    void* block = malloc(low_bytes);
-    *static_cast<char*>(block) = 1;
-    free(block);
-  }
-}
-
-// A string that grows by a few bytes at a time.
-void append() {
-  char* text = nullptr;
-  for (size_t size = low_bytes; size < low_bytes + 8 * steps; size += 8) {
-    text = static_cast<char*>(realloc(text, size));
-    text[size - 1] = 1;
-  }
-  free(text);
 }
 
 void map_and_unmap() {
@@ -155,8 +136,6 @@ const std::map<std::string, void (*)()> kKinds = {
      }},
     {"cross_thread", cross_thread},
     {"grow", grow},
-    {"reuse", reuse},
-    {"append", append},
     {"mmap", map_and_unmap},
     {"threads", short_threads},
     {"fork", forks},
