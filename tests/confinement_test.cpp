@@ -1,31 +1,10 @@
 // Runs that start under a seccomp filter or a ulimit, in a namespace, or on a full disk.
 #include <unistd.h>
 
-#include "tests/support/test.h"
+#include "tests/support/loss.h"
+#include "tests/support/small_disk.h"
 
 namespace libstat::test {
-namespace {
-
-// Runs a shell script in a mount namespace of its own, with a tmpfs on $DISK and `recorded` as a command.
-Outcome on_small_disk(const Scratch& scratch, const std::string& mount_options, const std::string& script) {
-  std::filesystem::create_directory(scratch / "disk");
-  const std::string prologue = "mount -t tmpfs -o " + mount_options +
-                               " tmpfs \"$DISK\" || exit 90\n"
-                               "recorded() { LD_PRELOAD=$SHIM LIBSTAT_OUTPUT=$DISK/trace.bin \"$@\"; }\n";
-  return run({"unshare", geteuid() == 0 ? "-m" : "-Urm", "sh", "-ec", prologue + script},
-             {.env = {{"DISK", scratch / "disk"}, {"SHIM", shim_path()}, {"PROGRAMS", program("")}},
-              .directory = scratch.path()});
-}
-
-// Some containers, and some systems' unprivileged users, may not mount anything.
-bool can_mount() {
-  const bool allowed = on_small_disk(Scratch(), "size=4k", "true").status == 0;
-  if (!allowed && std::getenv("CI") != nullptr) FAIL("cannot mount a tmpfs in a new namespace");
-  if (!allowed) WARN("not checked: cannot mount a tmpfs in a new namespace");
-  return allowed;
-}
-
-}  // namespace
 
 TEST_CASE("a seccomp filter from before the run kills nothing, and costs no figure") {
   const Scratch scratch;
@@ -48,11 +27,12 @@ TEST_CASE("a program started under a tight ulimit runs as it does alone") {
                               {.env = {{"LIBSTAT_STACKS", stacks}}, .directory = scratch.path()});
   CHECK(outcome.status == 0);
   CHECK(outcome.err.empty());
-  const Outcome read = statreport({"--json", scratch / "trace.bin"});
-  if (read.status != 2) {
-    const Json totals = Json::parse(read.out)["run"];
-    CHECK((at(totals, "heap.allocated_bytes") == 60'000 || !totals["notes"].empty()));
-  }
+  // These may leave no room for a trace's first process.
+  const bool is_too_tight = limit.starts_with("-f") && limit != "-f 100";
+  if (is_too_tight && is_refused(scratch / "trace.bin")) return;
+  const Json totals = statreport_json({"--json", scratch / "trace.bin"})["run"];
+  CHECK(
+      (at(totals, "heap.allocated_bytes") == 60'000 || is_partial(totals["notes"], "heap.allocated_bytes")));
 }
 
 TEST_CASE("a child in a new pid namespace joins the tree") {
@@ -94,7 +74,8 @@ TEST_CASE("a disk that fills up leaves the program alone, and the report says wh
   const Outcome read = statreport({"--json", scratch / "trace.bin"});
   if (size == "4k" && read.status == 2) return;
   const Json totals = Json::parse(read.out)["run"];
-  CHECK((!totals["notes"].empty() || number(totals, "heap.allocated_bytes") >= bytes));
+  CHECK((is_partial(totals["notes"], "heap.allocated_bytes") ||
+         number(totals, "heap.allocated_bytes") >= bytes));
 }
 
 }  // namespace libstat::test

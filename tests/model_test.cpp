@@ -1,7 +1,10 @@
 // What the figures mean: phases, trees, running programs and verdicts.
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <csignal>
+#include <iterator>
+#include <sstream>
 
 #include "reporter/model/findings.h"
 #include "reporter/model/lineage.h"
@@ -31,12 +34,25 @@ void check_phases_add_up(const Json& report) {
   }
 }
 
-// For a program that prints its true peak.
-void check_peak_is_within_error(const Arguments& command) {
-  const Recording recording(command);
-  const Json heap = recording.json()["run"]["heap"];
-  const double truth = std::stod(recording.outcome.out);
+std::vector<double> printed_numbers(const Recording& recording) {
+  std::istringstream words(recording.outcome.out);
+  return {std::istream_iterator<double>(words), {}};
+}
+
+// The stated error must cover the truth, and may not buy that by being wider than `widest_error`.
+void check_peak(const Json& heap, double truth, double widest_error) {
   CHECK(std::abs(number(heap, "max_live_bytes") - truth) <= number(heap, "max_live_error_bytes"));
+  CHECK(number(heap, "max_live_error_bytes") <= widest_error);
+}
+
+// Of every process that the test has waited for.
+double reaped_cpu_seconds() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  const auto seconds = [](timeval time) {
+    return static_cast<double>(time.tv_sec * 1'000'000 + time.tv_usec) / 1e6;
+  };
+  return seconds(usage.ru_utime) + seconds(usage.ru_stime);
 }
 
 // Images for the cases that a kernel cannot be made to produce on demand.
@@ -69,11 +85,30 @@ TEST_CASE("the phases add up to the total, and none is negative") {
   check_phases_add_up(record_course(course));
 }
 
+// The mutator's time is what the other phases leave, so their sum alone could hide a wrong total.
+TEST_CASE("the total CPU time is the kernel's") {
+  const std::string course =
+      GENERATE("phases", "allocating", "allocating_threads", "exec_chain", "killed_child");
+  CAPTURE(course);
+  const double before = reaped_cpu_seconds();
+  const Recording recording({program("courses"), course});
+  const double truth = reaped_cpu_seconds() - before;
+  // The kernel also counts the first process's teardown.
+  CHECK(number(recording.json(), "run.time.total.cpu_seconds") == Approx(truth).epsilon(0.03));
+}
+
 TEST_CASE("time falls in the phase that spent it") {
-  const Json time = record_course("phases")["run"]["time"];
-  CHECK(number(time, "init.cpu_seconds") == Approx(0.035).margin(0.01));
-  CHECK(number(time, "mutator.cpu_seconds") == Approx(0.1).margin(0.01));
-  CHECK(number(time, "exit.cpu_seconds") == Approx(0.06).margin(0.01));
+  const Recording recording({program("courses"), "phases"});
+  const std::vector<double> ends = printed_numbers(recording);
+  const Json time = recording.json()["run"]["time"];
+  const auto check_phase = [&](const std::string& phase, double truth) {
+    CAPTURE(phase);
+    // The program's clock also counts the shim.
+    CHECK(number(time, phase + ".cpu_seconds") == Approx(truth).epsilon(0).margin(0.003));
+  };
+  check_phase("init", ends.at(0));
+  check_phase("mutator", ends.at(1) - ends.at(0));
+  check_phase("exit", ends.at(2) - ends.at(1));
   CHECK(number(time, "mutator.wall_seconds") >= 0.29);
   CHECK(number(time, "allocator.cpu_seconds") == 0);
 }
@@ -115,15 +150,15 @@ TEST_CASE("calls that no reading covers have no time, and not a time of 0") {
 }
 
 TEST_CASE("average residency counts idle time") {
-  const Json heap = record_course("plateau")["run"]["heap"];
-  CHECK(number(heap, "average_live_bytes") == Approx(10e6).margin(4e6));
+  const Recording recording({program("courses"), "plateau"});
+  const Json run = recording.json()["run"];
+  const double share_held = printed_numbers(recording).at(0) / number(run, "time.total.wall_seconds");
+  CHECK(number(run, "heap.average_live_bytes") == Approx(20e6 * share_held).epsilon(0.05));
 }
 
 TEST_CASE("overlapping children add up, in heap, RSS and tasks") {
   const Json run = record_course("overlapping")["run"];
-  CHECK(number(run, "heap.max_live_bytes") ==
-        Approx(60e6).epsilon(0).margin(number(run, "heap.max_live_error_bytes")));
-  CHECK(number(run, "heap.max_live_bytes") == Approx(60e6).epsilon(0.05));
+  check_peak(run["heap"], 60e6, 1e6);
   CHECK(number(run, "memory.max_rss_bytes") >= 60e6);
   CHECK(number(run, "memory.largest_process_rss_bytes") < 30e6);
   CHECK(number(run, "tasks.peak_count") == 4);
@@ -152,12 +187,14 @@ TEST_CASE("a child that outlives its signal ends when the wait for it does") {
 
 TEST_CASE("a tree's stated error allows for a crash long before its wait") {
   const Json heap = at(record({program("turns"), "crash"}), "run.heap");
-  CHECK(number(heap, "max_live_bytes") - number(heap, "max_live_error_bytes") <= 30e6);
+  // At worst, all three children seem to overlap.
+  check_peak(heap, 30e6, 60e6);
 }
 
 TEST_CASE("RSS that only a wait reported is not split by an older sample's parts") {
   const Json memory = Recording({program("turns"), "crash"}).json({"memory"});
   CHECK(number(memory, "max_rss_bytes") > 30e6);
+  REQUIRE(!memory["timeline"].empty());
   for (const Json& point : memory["timeline"])
     CHECK((point["other_bytes"].is_null() || number(point, "other_bytes") < 10e6));
 }
@@ -180,7 +217,7 @@ TEST_CASE("inherited blocks count once, whether or not the parent keeps them") {
   const Recording recording({program("inheritance"), fate, fork_count});
   const Json heap = recording.json()["run"]["heap"];
   const double truth = std::stod(recording.outcome.out);
-  CHECK(std::abs(number(heap, "max_live_bytes") - truth) <= number(heap, "max_live_error_bytes"));
+  check_peak(heap, truth, 0.4 * truth);
   // No trace tells a swap from a block that came and went.
   if (fate != "swap") CHECK(number(heap, "max_live_bytes") == Approx(truth).epsilon(0.1));
 }
@@ -188,14 +225,27 @@ TEST_CASE("inherited blocks count once, whether or not the parent keeps them") {
 TEST_CASE("a tree's true peak is within the stated error, in whatever order its forks free their blocks") {
   const int seed = GENERATE(range(1, 19));
   CAPTURE(seed);
-  check_peak_is_within_error({program("fork_tree"), std::to_string(seed)});
+  const Recording recording({program("fork_tree"), std::to_string(seed)});
+  const std::vector<double> truths = printed_numbers(recording);
+  const double largest_peak = truths.at(1);
+  const double sum_of_peaks = truths.at(2);
+  const Json heap = recording.json()["run"]["heap"];
+  // Each process's own peak is exact, which alone confines the tree's to this range.
+  check_peak(heap, truths.at(0), sum_of_peaks - largest_peak);
+  CHECK(number(heap, "max_live_bytes") >= largest_peak);
+  CHECK(number(heap, "max_live_bytes") <= sum_of_peaks);
 }
 
 TEST_CASE("a tree's stated error allows for moves that no sample shows") {
   const std::string move = GENERATE("dip", "rise", "killed_rise");
   const std::string bytes = GENERATE("40", "500", "50000");
   CAPTURE(move, bytes);
-  check_peak_is_within_error({program("unsampled_moves"), move, bytes});
+  const Recording recording({program("unsampled_moves"), move, bytes});
+  const double truth = printed_numbers(recording).at(0);
+  const Json heap = recording.json()["run"]["heap"];
+  // A move that is too small for a sample is known only to be below the threshold for one.
+  check_peak(heap, truth, 64 * 1024);
+  CHECK(std::abs(number(heap, "max_live_bytes") - truth) <= std::stod(bytes));
 }
 
 TEST_CASE("a running program never shows torn figures") {
@@ -213,6 +263,7 @@ TEST_CASE("a running program never shows torn figures") {
     CHECK(number(heap, "allocation_count") - number(heap, "free_count") < 2000);
     CHECK(heap["end_live_bytes"] <= heap["max_live_bytes"]);
     CHECK(number(heap, "max_live_bytes") <= 700'000 + number(heap, "max_live_error_bytes"));
+    CHECK(number(heap, "max_live_error_bytes") <= 700'000);
     check_phases_add_up(report);
   }
 }

@@ -95,14 +95,22 @@ static void* swap_blocks(void* unused) {
   return unused;
 }
 
-static void burn_at_exit(void) {
-  burn_ms(60);
+static void say_cpu_seconds(void) {
+  say("%f\n", seconds_on(CLOCK_PROCESS_CPUTIME_ID));
 }
 
+static void burn_at_exit(void) {
+  burn_ms(60);
+  say_cpu_seconds();
+}
+
+// Prints its CPU time at the end of each phase.
 static void phases(void) {
+  say_cpu_seconds();
   atexit(burn_at_exit);
   burn_ms(100);
   sleep_ms(200);
+  say_cpu_seconds();
 }
 
 __attribute__((constructor)) static void burn_before_main(int argc, char** argv) {
@@ -205,13 +213,15 @@ static void exec_chain(void) {
   execl(arguments[0], arguments[0], "plateau", NULL);
 }
 
-// 20 MB for half of its life.
+// 20 MB for about half of its life. Prints for how many seconds.
 static void plateau(void) {
   const double start = seconds_on(CLOCK_MONOTONIC);
   void* block = touched(20 * MB);
   sleep_ms(200);
+  const double held_seconds = seconds_on(CLOCK_MONOTONIC) - start;
   free(block);
-  sleep_ms((int)(1000 * (seconds_on(CLOCK_MONOTONIC) - start)));
+  sleep_ms((int)(1000 * held_seconds));
+  say("%f\n", held_seconds);
 }
 
 // The parent's 30 MB outlive it in a grandchild, which adds 10 MB.

@@ -1,6 +1,7 @@
 // A tree of forks that allocate, free, fork and leave at random, whether a block is their own or inherited.
 // They take turns and keep a ledger in shared memory, where a block counts once while anyone holds it.
-// usage: fork_tree SEED. Prints the true peak of the whole tree.
+// usage: fork_tree SEED. Prints the true peak of the whole tree, the most that one process held, and the sum
+// of the most that each held.
 // build: -pthread
 #include <errno.h>
 #include <sys/mman.h>
@@ -13,7 +14,7 @@ static struct {
   pthread_mutex_t turn;
   unsigned random;
   int step, process_count;
-  long live_bytes, peak_bytes;
+  long live_bytes, peak_bytes, largest_peak_bytes, sum_of_peaks_bytes;
   struct {
     long bytes;
     int holder_count;
@@ -21,6 +22,7 @@ static struct {
 } * ledger;
 
 static void* held[STEPS];
+static long own_bytes, own_peak_bytes;
 
 static int random_below(int limit) {
   return rand_r(&ledger->random) % limit;
@@ -39,10 +41,13 @@ static void allocate(int block, long most_bytes) {
   ledger->blocks[block].bytes = bytes;
   ledger->blocks[block].holder_count = 1;
   ledger->live_bytes += bytes;
+  own_bytes += bytes;
+  if (own_bytes > own_peak_bytes) own_peak_bytes = own_bytes;
   if (ledger->live_bytes > ledger->peak_bytes) ledger->peak_bytes = ledger->live_bytes;
 }
 
 static void let_go(int block) {
+  if (held[block] != NULL) own_bytes -= ledger->blocks[block].bytes;
   if (held[block] != NULL && --ledger->blocks[block].holder_count == 0)
     ledger->live_bytes -= ledger->blocks[block].bytes;
   held[block] = NULL;
@@ -59,11 +64,15 @@ static void free_one(void) {
 static int split(void) {
   for (int block = 0; block < STEPS; block++) ledger->blocks[block].holder_count += held[block] != NULL;
   ledger->process_count++;
-  return fork() == 0;
+  if (fork() != 0) return 0;
+  own_peak_bytes = own_bytes;
+  return 1;
 }
 
 __attribute__((noreturn)) static void leave(void) {
   for (int block = 0; block < STEPS; block++) let_go(block);
+  if (own_peak_bytes > ledger->largest_peak_bytes) ledger->largest_peak_bytes = own_peak_bytes;
+  ledger->sum_of_peaks_bytes += own_peak_bytes;
   ledger->process_count--;
   _exit(0);
 }
@@ -107,6 +116,6 @@ int main(int argc, char** argv) {
   close(all_gone[1]);
   char byte;
   REQUIRE(read(all_gone[0], &byte, 1) == 0);
-  say("%ld\n", ledger->peak_bytes);
+  say("%ld %ld %ld\n", ledger->peak_bytes, ledger->largest_peak_bytes, ledger->sum_of_peaks_bytes);
   return 0;
 }
