@@ -1,4 +1,6 @@
 // Programs must behave under the shim as they do alone. tests/README.md describes the headers in hazards/.
+#include <sstream>
+
 #include "tests/support/test.h"
 
 namespace libstat::test {
@@ -37,22 +39,44 @@ double bytes_of_pid(const Json& report, pid_t pid) {
   return bytes;
 }
 
-void check_hazard(const Hazard& hazard) {
+// One list of arguments for each of the hazard's cases.
+std::vector<Arguments> cases_of(const Hazard& hazard) {
+  if (!hazard.header.contains("cases")) return {{}};
+  std::vector<Arguments> cases;
+  std::istringstream words(hazard.header.at("cases"));
+  for (std::string word; words >> word;) cases.push_back({word});
+  return cases;
+}
+
+// In a long output, only these lines are worth showing.
+std::string lines_only_in(const std::string& text, const std::string& other) {
+  std::string lines;
+  for (const std::string& line : lines_of(text)) lines += contains(other, line) ? "" : line + "\n";
+  return lines;
+}
+
+void check_hazard(const Hazard& hazard, const Arguments& arguments) {
   INFO(hazard.header.at("kind"));
-  Arguments command = {hazard_program(hazard.name)};
+  CAPTURE(arguments);
+  Arguments command = Arguments{hazard_program(hazard.name)} + arguments;
   if (hazard.header.contains("plugin")) command.push_back(command[0] + ".so");
   const Scratch directory;
   Options options{.directory = directory.path(), .timeout = std::chrono::seconds(30)};
   const Outcome alone = run(command, options);
-  INFO(alone.out);
-  REQUIRE(alone.status == std::stoi(hazard.header.at("exit")));
+  {
+    INFO(alone.out);
+    REQUIRE(alone.status == std::stoi(hazard.header.at("exit")));
+  }
 
   for (const char* stacks : {"auto", "all"}) {
     CAPTURE(stacks);
     options.env["LIBSTAT_STACKS"] = stacks;
     const Recording recording(command, options);
     CHECK(recording.outcome.wait_status == alone.wait_status);
-    CHECK(recording.outcome.out == alone.out);
+    INFO("alone:\n"
+         << lines_only_in(alone.out, recording.outcome.out) << "recorded:\n"
+         << lines_only_in(recording.outcome.out, alone.out));
+    CHECK((recording.outcome.out == alone.out));
     CHECK(recording.outcome.err == alone.err);
     const Json report = recording.json();
     INFO(at(report, "run.notes"));
@@ -68,7 +92,7 @@ TEST_CASE("an awkward program behaves as it does alone, and is recorded") {
   REQUIRE(hazards.size() > 50);
   for (const Hazard& hazard : hazards) {
     DYNAMIC_SECTION(hazard.name) {
-      check_hazard(hazard);
+      for (const Arguments& arguments : cases_of(hazard)) check_hazard(hazard, arguments);
     }
   }
 }

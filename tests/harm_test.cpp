@@ -1,0 +1,189 @@
+// Harm that comparing a program's output cannot show: what a hook costs, takes or binds.
+#include <unistd.h>
+
+#include <csignal>
+#include <regex>
+
+#include "tests/support/test.h"
+
+namespace libstat::test {
+namespace {
+
+// Every system call of a recorded command and its threads, with numbers in place of buffers.
+std::vector<std::string> system_calls_of(const Arguments& command) {
+  const Scratch scratch;
+  output_of(Arguments{"strace", "-f", "-qq", "-e", "raw=mincore", "-s", "8", "-o", "log", "-E",
+                      "LD_PRELOAD=" + shim_path()} +
+                command,
+            {.directory = scratch.path()});
+  return lines_of(read_file(scratch / "log"));
+}
+
+struct Work {
+  long call_count = 0;
+  long examined_bytes = 0;  // of address space, by mincore
+  long read_bytes = 0;
+};
+
+// The work of each call that big_process marks.
+std::vector<Work> work_of_each_call(const std::vector<std::string>& log) {
+  std::vector<Work> calls;
+  for (const std::string& line : log) {
+    if (contains(line, "getppid(")) calls.emplace_back();
+    if (calls.empty()) continue;
+    calls.back().call_count++;
+    if (contains(line, "mincore("))
+      calls.back().examined_bytes += std::stol(line.substr(line.find(", ") + 2), nullptr, 0);
+    if (contains(line, " read(") || contains(line, " pread64("))
+      calls.back().read_bytes += std::stol(line.substr(line.rfind("= ") + 2));
+  }
+  return calls;
+}
+
+double instructions_of(const Arguments& command, const Environment& env) {
+  const Scratch scratch;
+  output_of(
+      Arguments{"valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"} + command,
+      {.env = env, .directory = scratch.path()});
+  const std::string summary = lines_of(read_file(scratch / "counts")).back();
+  return std::stod(summary.substr(summary.find(' ')));
+}
+
+// The shim's functions that a library may have a namesake of. libc itself needs malloc's family.
+std::set<std::string> hook_names() {
+  static const std::regex kFunction(R"(.* [TWi] ([a-z]\w*)(@.*)?)");
+  static const std::regex kAllocation(".*alloc.*|.*memalign|free");
+  std::set<std::string> names;
+  for (const std::string& line : lines_of(output_of({"nm", "-D", "--defined-only", shim_path()}))) {
+    std::smatch match;
+    if (std::regex_match(line, match, kFunction) && !std::regex_match(match.str(1), kAllocation))
+      names.insert(match.str(1));
+  }
+  return names;
+}
+
+// Builds a library with `definition` and `use` for each name, and returns the names for which `use` is
+// not 22 under the shim. In both, {0} stands for the name.
+Arguments broken_namesakes(const std::set<std::string>& names, const std::string& definition,
+                           const std::string& use) {
+  std::string library;
+  std::string uses;
+  int index = 0;
+  for (const std::string& name : names) {
+    library += fmt::format(fmt::runtime(definition), name) + "\n";
+    uses += fmt::format("if (index == {}) return {};\n", ++index, fmt::format(fmt::runtime(use), name));
+  }
+  const Scratch scratch;
+  const Options in_scratch{.directory = scratch.path()};
+  write_file(scratch / "library.c", library + "long use(int index) {\n" + uses + "return 0; }\n");
+  write_file(scratch / "main.c", "long use(int); int main(int count) { return use(count) != 22; }\n");
+  output_of({"cc", "-w", "-fno-builtin", "-shared", "-fPIC", "library.c", "-o", "library.so"}, in_scratch);
+  output_of({"cc", "-w", "main.c", scratch / "library.so", "-o", "main"}, in_scratch);
+
+  Arguments command = {scratch / "main"};
+  Arguments broken;
+  for (const std::string& name : names) {
+    REQUIRE(run(command).status == 0);
+    if (Recording(command).outcome.status != 0) broken.push_back(name);
+    command.push_back(name);
+  }
+  return broken;
+}
+
+}  // namespace
+
+TEST_CASE("no hook asks the kernel for work that grows with the heap or the address space") {
+  const auto [shape, amount] = GENERATE(table<std::string, std::string>(
+      {{"small_blocks", "600"}, {"large_blocks", "600"}, {"sparse", "1024"}}));
+  CAPTURE(shape);
+  const std::vector<std::string> log = system_calls_of({program("big_process"), shape, amount});
+  const std::vector<Work> calls = work_of_each_call(log);
+  REQUIRE(calls.size() > 100);
+  const auto most = [&](long Work::*amount_of) { return std::ranges::max(calls, {}, amount_of).*amount_of; };
+  CHECK(most(&Work::call_count) <= 200);
+  CHECK(most(&Work::read_bytes) <= 1 << 20);
+  // The kernel looks at a touched page in some nanoseconds, and at untouched space far faster.
+  CHECK(most(&Work::examined_bytes) <= (shape == "sparse" ? 4L << 30 : 512L << 20));
+  // Reading either of these walks every page.
+  CHECK(std::ranges::none_of(
+      log, [](const std::string& line) { return contains(line, "smaps") || contains(line, "numa_maps"); }));
+}
+
+TEST_CASE("a mapping costs no more among 4,000 than among 40", "[heavy]") {
+  const auto added_instructions = [](const std::string& count) {
+    const Arguments command = {program("big_process"), "mappings", count};
+    return instructions_of(command, {{"LD_PRELOAD", shim_path()}}) - instructions_of(command, {});
+  };
+  // This allows for a search that takes logarithmic time.
+  CHECK(added_instructions("4000") < 2 * added_instructions("40"));
+}
+
+TEST_CASE("no hook borrows the last descriptor of a program with threads") {
+  const std::vector<std::string> log =
+      system_calls_of({program("../hazards/scarce_descriptors"), "spare_one"});
+  const auto line_with = [&](const char* text) {
+    return std::ranges::find_if(log, [&](const std::string& line) { return contains(line, text); });
+  };
+  const auto freed = line_with("close(63");
+  const auto done = line_with("done");
+  REQUIRE(freed < done);
+  CHECK(std::count_if(freed, done, [](const std::string& line) {
+          return contains(line, "open") && line.ends_with("= 63");
+        }) == 0);
+}
+
+TEST_CASE("a scattered heap costs little locked memory", "[heavy]") {
+  const auto rss_kib = [](const std::string& preload) {
+    const Scratch scratch;
+    const Arguments as_root = geteuid() == 0 ? Arguments{} : Arguments{"sudo", "--non-interactive"};
+    return std::stol(output_of(as_root + Arguments{"env", "LD_PRELOAD=" + preload, program("locked_arenas")},
+                               {.directory = scratch.path()}));
+  };
+  CHECK(rss_kib(shim_path()) - rss_kib("") < 8 * 1024);
+}
+
+TEST_CASE("a library's variable may be named like any hook") {
+  const std::set<std::string> names = hook_names();
+  REQUIRE(names.contains("wait"));
+  CHECK(broken_namesakes(names, "long {0} = 21;", "++{0}") == Arguments{});
+}
+
+TEST_CASE("a library's function may be named like any hook, and take other arguments") {
+  // A name with a standard's prefix can only be a wrapper of the standard function.
+  std::set<std::string> names = hook_names();
+  std::erase_if(names, [](const std::string& name) {
+    return name.starts_with("pthread_") || name.starts_with("posix_") || name.starts_with("thrd_");
+  });
+  CHECK(broken_namesakes(names, "long {0}(long a, long b, long c, double d) {{ return a + b + c + d; }}",
+                         "{0}(3, 5, 6, 8)") == Arguments{});
+}
+
+TEST_CASE("loading the shim into a running program harms nothing") {
+  const Arguments command = {program("loads_library"), shim_path(), GENERATE("local", "global")};
+  const Scratch scratch;
+  const Outcome outcome = run(command, {.directory = scratch.path()});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out + outcome.err == "done\n");
+  CHECK(Recording(command).outcome.out == "done\n");
+}
+
+TEST_CASE("memory where an arena once was is not the allocator's") {
+  const std::string kind = GENERATE("anonymous", "file");
+  CAPTURE(kind);
+  const Json parts = at(record({program("reused_arena"), kind}), "run.memory.breakdown");
+  CAPTURE(parts);
+  CHECK(number(parts, kind == "file" ? "file_bytes" : "mapped_bytes") >= 60e6);
+  CHECK(number(parts, "retained_bytes") < 2e6);
+  CHECK(std::abs(number(parts, "other_bytes")) < 2e6);
+}
+
+TEST_CASE("a child that is reaped in a signal handler keeps its record") {
+  const Json report =
+      record({program("reaping_handler")}, {.env = {{"LIBSTAT_STACKS", GENERATE("auto", "all")}}});
+  CHECK(std::ranges::count_if(report["processes"], [](const Json& process) {
+          return at(process, "end.kind") == "signalled" && at(process, "end.signal") == SIGKILL;
+        }) == 100);
+  CHECK(at(report, "run.notes") == Json::array());
+}
+
+}  // namespace libstat::test
