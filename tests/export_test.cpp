@@ -1,6 +1,8 @@
 // `statreport export`, and the report on many traces.
 #include <unistd.h>
 
+#include <protozero/pbf_reader.hpp>
+
 #include "tests/support/sites.h"
 
 namespace libstat::test {
@@ -213,12 +215,36 @@ TEST_CASE("pprof reads the export, and its entries are the sites", "[heavy]") {
   CHECK(pprof_leaves(pprof, {"-unit=B", profile})["hold"] == 2'000'000);
 }
 
+TEST_CASE("pprof's first mapping is the program, wherever its stacks begin") {
+  const Scratch scratch;
+  std::filesystem::create_symlink(program("heap_threads"), scratch / "alias");
+  const std::string way = GENERATE("directly", "by a link", "by exec");
+  Arguments launcher{way == "by a link" ? scratch / "alias" : program("heap_threads")};
+  if (way == "by exec") launcher.insert(launcher.begin(), "env");
+  // Nearly all the bytes are allocated by threads, whose stacks begin in libc.
+  const Recording recording(launcher + Arguments{"together", "1000"}, with_stacks("all"));
+  const std::string profile = run({"gzip", "-d"}, {.input = exported(recording.trace, "pprof")}).out;
+
+  // Field numbers of profile.proto.
+  constexpr uint32_t kMapping = 3, kStringTable = 6, kMappingFile = 5;
+  std::vector<std::string> strings;
+  for (protozero::pbf_reader fields(profile); fields.next(kStringTable);)
+    strings.push_back(fields.get_string());
+  protozero::pbf_reader fields(profile);
+  REQUIRE(fields.next(kMapping));
+  protozero::pbf_reader mapping = fields.get_message();
+  REQUIRE(mapping.next(kMappingFile));
+  CHECK(strings.at(mapping.get_uint64()).ends_with("/heap_threads"));
+}
+
 TEST_CASE("the report of an MPI job names the rank that allocated most", "[heavy]") {
   const Scratch scratch;
   write_file(scratch / "job.c", R"(#include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include <protozero/pbf_reader.hpp>
 int main(int argc, char** argv) {
   int rank;
   MPI_Init(&argc, &argv);

@@ -29,6 +29,9 @@ enum LineField : uint32_t { kLineFunction = 1, kLineNumber };
 enum FunctionField : uint32_t { kFunctionId = 1, kFunctionName, kFunctionFile = 4 };
 // clang-format on
 
+// Addresses are relative to their module, so each mapping spans the whole address space.
+constexpr uint64_t kAddressLimit = uint64_t{1} << 48;
+
 struct SampleType {
   const char* name;
   const char* unit;
@@ -46,8 +49,23 @@ constexpr SampleType kSampleTypes[] = {
     {"delay", "nanoseconds", [](const ProfileSample& s) { return s.wait_ns; }},
 };
 
-// Writes each table's entries as they are first needed. Messages cannot overlap, so whatever one refers to
-// is looked up before it is begun.
+// The path of the run's executable. A trace holds only the modules that its stacks pass through, and does not
+// mark the executable, so this goes by file names. Failing those, it is the name that the program was run by.
+std::string main_binary(const Run& run) {
+  const Process& process = run.last_main_image();
+  const std::string program = program_name(process.command);
+  const Module* found = nullptr;
+  for (const Module& module : process.stacks.modules) {
+    const std::string_view name = base_name(module.path);
+    if (name.ends_with(".so") || name.find(".so.") != std::string_view::npos) continue;
+    // A program may be run through a link with another name, as python3 is.
+    if (found == nullptr || name == program) found = &module;
+  }
+  return found != nullptr ? found->path : program;
+}
+
+// Writes each table's entries as they are first needed. Only one message can be open at a time, so the
+// strings and ids that a message refers to are looked up before it is begun.
 class PprofWriter {
  public:
   explicit PprofWriter(const std::vector<Run>& runs) {
@@ -66,16 +84,17 @@ class PprofWriter {
         for (const Module& module : process.stacks.modules) add_build_id(module);
       }
     }
+    // profile.proto says that the first mapping is the main binary.
+    mapping_id(main_binary(runs.front()));
   }
 
   void add(const ProfileSample& sample) {
     std::vector<uint64_t> locations;
-    // From the outside in, so that the first mapping, which pprof takes for the program, is that of _start.
-    for (const Frame* frame : sample.outermost_first()) locations.push_back(location_id(*frame));
+    for (const Frame* frame : sample.stack) locations.push_back(location_id(*frame));
     std::vector<uint64_t> values;
     for (const SampleType& type : kSampleTypes) values.push_back(type.value(sample));
     pbf_writer message(profile_, kSample);
-    message.add_packed_uint64(kSampleLocations, locations.rbegin(), locations.rend());
+    message.add_packed_uint64(kSampleLocations, locations.begin(), locations.end());
     message.add_packed_uint64(kSampleValues, values.begin(), values.end());
   }
 
@@ -113,10 +132,11 @@ class PprofWriter {
              const int64_t build_id = string_index(build_ids_[path]);
              pbf_writer message(profile_, kMapping);
              message.add_uint64(kMappingId, number + 1);
-             message.add_uint64(kMappingLimit, uint64_t{1} << 48);
+             message.add_uint64(kMappingLimit, kAddressLimit);
              message.add_int64(kMappingFile, file);
              message.add_int64(kMappingBuildId, build_id);
-             // Or pprof would look the addresses up again, in whatever file now has that path.
+             // Without these flags, pprof would look the addresses up again, in whatever file now has that
+             // path.
              for (const uint32_t done : {kHasFunctions, kHasFilenames, kHasLineNumbers, kHasInlineFrames})
                message.add_bool(done, true);
            });
