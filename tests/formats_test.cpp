@@ -197,7 +197,8 @@ TEST_CASE("no interval of a tree has more CPU time than its CPUs had") {
   const double cpus = number(tree.json(), "run.tasks.cpu_count");
   for (const std::string& line : lines_of(in_format({"-j", "-I", "1"}, tree.trace))) {
     const Json counter = Json::parse(line);
-    if (counter["event"] == "task-clock") CHECK(number(counter, "metric-value") <= 1.11 * cpus);
+    if (counter["event"] == "task-clock")
+      CHECK(std::stod(counter["metric-value"].get<std::string>()) <= 1.11 * cpus);
   }
 }
 
@@ -210,7 +211,10 @@ TEST_CASE("perf's formats have the shape of its own") {
   };
   for (const auto& [name, flags] : std::map<std::string, Arguments>{
            {"perf", {}}, {"perf-interval", {"-I", "100"}}, {"perf-per-thread", {"--per-thread"}}}) {
-    CHECK(shape(in_format(Arguments{"-j"} + flags)) == shape(format_sample(name + ".jsonl")));
+    // The samples are from perf 6.1. Later releases quote the metric, and so do we.
+    const std::string sample = std::regex_replace(format_sample(name + ".jsonl"),
+                                                  std::regex(R"(("metric-value" : )([0-9.]+))"), "$1\"$2\"");
+    CHECK(shape(in_format(Arguments{"-j"} + flags)) == shape(sample));
     CHECK(shape(in_format(Arguments{"-x", ","} + flags)) == shape(format_sample(name + ".csv")));
   }
 }

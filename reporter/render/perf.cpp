@@ -82,7 +82,7 @@ std::string perf_line(const PerfCounts& counts, size_t index, const PerfOptions&
   if (options.interval_ms) line += fmt::format(R"("interval" : {:.9f}, )", counts.end_seconds);
   if (options.per_thread) line += fmt::format(R"("thread" : "{}", )", json_thread_name(counts.thread));
   return line + fmt::format(R"("counter-value" : "{}", "unit" : "{}", "event" : "{}", "event-runtime" : {}, )"
-                            R"("pcnt-running" : 100.00, "metric-value" : {}, "metric-unit" : "{}"}})"
+                            R"("pcnt-running" : 100.00, "metric-value" : "{}", "metric-unit" : "{}"}})"
                             "\n",
                             count, event.unit, event.name, fixed_text(runtime_ns),
                             fixed_text(metric ? metric->value : 0, 6), metric_unit);
