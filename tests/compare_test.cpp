@@ -221,6 +221,65 @@ TEST_CASE("a limit is a share, a difference or an amount, and a figure at its li
   CHECK(gate({kBaseLog, kNewLog}, "memory.max_rss_bytes=+1000%") == 1);
 }
 
+TEST_CASE("a program's own limit replaces a wider one of its kind") {
+  const Scratch scratch;
+  const std::string log = scratch / "log";
+  write_file(log, log_of("small", {100}) + log_of("big-a", {5000}) + log_of("big-b:n=1", {9000}));
+  const auto status = [&](const Arguments& limits) {
+    Arguments words{"check", log, log};
+    for (const std::string& limit : limits)
+      words =
+          words + Arguments{"--max", std::regex_replace(limit, std::regex("KEY"), "heap.allocated_bytes")};
+    return statreport(words).status;
+  };
+  CHECK(status({"KEY=100"}) == 1);
+  CHECK(status({"small:KEY=100"}) == 0);
+  CHECK(status({"small:KEY=99"}) == 1);
+  CHECK(status({"KEY=100", "big-*:KEY=9000"}) == 0);
+  CHECK(status({"big-*:KEY=9000", "KEY=99"}) == 1);
+  CHECK(status({"KEY=100", "big-b:n=1:KEY=9000", "big-*:KEY=5000"}) == 0);
+  CHECK(status({"KEY=100", "big-b:n=1:KEY=8999", "big-*:KEY=9000"}) == 1);
+  CHECK(status({"KEY=100", "big-*:KEY=+5%"}) == 1);
+  CHECK(status({"KEY=1GiB", "smal:KEY=1GiB"}) == 2);
+  CHECK(status({":KEY=1GiB"}) == 2);
+}
+
+TEST_CASE("check fails on a report of a suite that it cannot read, and names the file and the cause") {
+  const Scratch suite;
+  const std::string json = statreport({"--json", holding(1'000'000).trace}).out;
+  std::string utf16 = "\xff\xfe";
+  for (const char byte : json) utf16 += {byte, '\0'};
+  const std::string log = log_of("logged", {100});
+  write_file(suite / "good.report", as_windows_saves(json));
+  write_file(suite / "README", "Today's runs\n");
+  write_file(suite / "good.stderr", "");
+  const Arguments check{"check", suite.path(), "--allow-partial", "--max", "heap.max_live_bytes=1GiB"};
+  REQUIRE(statreport(check).status == 0);
+
+  for (const auto& [name, content, cause] : std::vector<std::array<std::string, 3>>{
+           {"bad.json", "", "empty"},
+           {"bad.report", as_windows_saves("\n"), "empty"},
+           {"bad.bin", std::string(4096, '\0'), "damaged trace"},
+           {"bad.txt", utf16, "UTF-16"},
+           {"bad.json", utf16.substr(2), "UTF-8"},
+           {"bad.txt", "ls: no such file\n" + json, "text comes before"},
+           {"bad.json", json + "done\n", "invalid at byte"},
+           {"bad.json", json.substr(0, json.size() / 2), "invalid at byte"},
+           {"bad.json", "sh: statreport: not found\n", "not a trace"},
+           {"bad.txt", log + log.substr(0, log.size() - 20), "line 4"},
+           {"bad.txt", log + log_of("crashed", {}), "crashed has no line"}}) {
+    write_file(suite / name, content);
+    const Outcome outcome = statreport(check);
+    CAPTURE(name, cause, outcome.err);
+    CHECK(outcome.status == 2);
+    CHECK(contains(outcome.err, suite / name));
+    CHECK(contains(outcome.err, cause));
+    std::filesystem::remove(suite / name);
+  }
+  std::filesystem::create_symlink("gone.json", suite / "link.json");
+  CHECK(contains(statreport(check).err, "link.json: No such file"));
+}
+
 TEST_CASE("check never passes because it could not see") {
   const Scratch scratch;
   const Recording base = holding(1'000'000);

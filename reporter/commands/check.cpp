@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 
@@ -19,6 +20,8 @@ namespace {
 
 // Looking up symbols for more would only slow a suite in which everything grew.
 constexpr size_t kMostFailuresWithSites = 10;
+// A figure exactly at its limit passes, though neither 5% nor 0.3s is exact in binary.
+constexpr Number kRoundingTolerance = 1e-15L;
 
 std::string exact_text(Unit unit, Number value) {
   if (unit == Unit::bytes) return with_commas(value) + " bytes";
@@ -30,16 +33,45 @@ class Gate {
   Gate(const CheckOptions& options, const Suites& suites)
       : options_(options), suites_(suites), remarks_(suites.remarks) {}
 
+  // A report that was not read, or a limit that no program has, would otherwise pass unnoticed.
+  void check_inputs(const std::vector<Limit>& limits) {
+    for (const Side& side : suites_.sides) {
+      for (const std::string& problem : side.unreadable) add_error("cannot read " + problem);
+    }
+    for (const Limit& limit : limits) {
+      const auto matches = [&](const Program& program) { return limit.matches(program); };
+      if (std::any_of(suites_.programs.begin(), suites_.programs.end(), matches)) continue;
+      add_error(
+          fmt::format("--max: no program matches '{}'; statreport compare lists their names", limit.program));
+    }
+  }
+
+  void check_program(const Program& program, const std::vector<Limit>& limits) {
+    if (limits.empty()) add_line("skip", Style::yellow, program.name + " has no limit");
+    for (const Limit& limit : limits) check(program, limit);
+  }
+
+  int finish() {
+    for (const std::string& remark : distinct_remarks(remarks_))
+      report_ += remark_text("Note", remark, terminal_);
+    write_stdout(report_);
+    if (!first_error_.empty()) throw Error(first_error_);
+    return failure_count_ > 0 ? 1 : 0;
+  }
+
+ private:
   void check(const Program& program, const Limit& limit) {
     const std::string subject =
         (suites_.programs.size() > 1 ? program.name + ": " : "") + std::string(info(limit.figure).key);
-    const bool is_relative = limit.kind != Limit::Kind::absolute;
+    const bool is_relative = limit.is_relative();
     const Reading now(program.sides.back(), limit.figure);
     const Reading base(program.sides.front(), limit.figure);
     std::optional<std::string> doubt = doubt_about(now, suites_.sides.back());
     if (!doubt && is_relative) doubt = doubt_about(base, suites_.sides.front());
     if (doubt && !options_.allow_partial) {
-      if (unseen_.empty()) unseen_ = fmt::format("cannot check {}: {}", subject, *doubt);
+      if (first_error_.empty())
+        first_error_ =
+            fmt::format("cannot check {}: {} (--allow-partial checks what there is)", subject, *doubt);
       return add_line("UNSEEN", Style::yellow, subject);
     }
     if (doubt) remarks_.push_back(*doubt);
@@ -55,8 +87,7 @@ class Gate {
       if (*base.mean > 0) text += fmt::format(" ({})", change_text(*value / *base.mean));
     }
     const Number allowed = limit.allowed(base.mean.value_or(0));
-    // A figure exactly at its limit passes, though neither 5% nor 0.3s is exact in binary.
-    if (*value - allowed <= 1e-15L * std::abs(allowed))
+    if (*value - allowed <= kRoundingTolerance * std::abs(allowed))
       return add_line("ok", Style::green, fmt::format("{}: within {}", text, limit.text));
     add_line(
         "FAIL", Style::red,
@@ -65,15 +96,6 @@ class Gate {
       add_grown_sites(program, limit.figure);
   }
 
-  int finish() {
-    for (const std::string& remark : distinct_remarks(remarks_))
-      report_ += remark_text("Note", remark, terminal_);
-    write_stdout(report_);
-    if (!unseen_.empty()) throw Error(unseen_ + " (--allow-partial checks what there is)");
-    return failure_count_ > 0 ? 1 : 0;
-  }
-
- private:
   static std::optional<std::string> doubt_about(const Reading& reading, const Side& side) {
     if (reading.run_count == 0) return side.path + " has no run of this program";
     if (reading.why_partial || reading.mean) return reading.why_partial;
@@ -82,6 +104,11 @@ class Gate {
 
   void add_line(std::string_view word, Style style, const std::string& text) {
     report_ += fmt::format("{} {}\n", terminal_.paint(style, fmt::format("{:6}", word)), printable(text));
+  }
+
+  void add_error(const std::string& message) {
+    add_line("ERROR", Style::red, message);
+    if (first_error_.empty()) first_error_ = message;
   }
 
   void add_grown_sites(const Program& program, Figure figure) {
@@ -98,7 +125,7 @@ class Gate {
   const Terminal terminal_ = Terminal::of(STDOUT_FILENO);
   std::vector<std::string> remarks_;
   std::string report_;
-  std::string unseen_;
+  std::string first_error_;
   size_t failure_count_ = 0;
 };
 
@@ -115,15 +142,14 @@ int check_limits(CheckOptions options) {
     throw Error("check takes BASE and NEW, or NEW alone; see --help");
   const std::vector<Limit> limits(options.limits.begin(), options.limits.end());
   for (const Limit& limit : limits) {
-    if (limit.kind != Limit::Kind::absolute && options.paths.size() < 2) {
+    if (limit.is_relative() && options.paths.size() < 2) {
       throw Error(fmt::format("the limit {} is relative, so it needs a BASE before NEW", limit.text));
     }
   }
   const Suites suites(options.paths);
   Gate gate(options, suites);
-  for (const Program& program : suites.programs) {
-    for (const Limit& limit : limits) gate.check(program, limit);
-  }
+  gate.check_inputs(limits);
+  for (const Program& program : suites.programs) gate.check_program(program, limits_of(program, limits));
   return gate.finish();
 }
 

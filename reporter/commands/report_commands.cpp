@@ -145,16 +145,17 @@ void add_compare(CommandLine& line) {
 
 void add_check(CommandLine& line) {
   const auto options = std::make_shared<CheckOptions>();
-  CLI::App& command =
-      line.add("check", "A gate for CI: exit 1 if a figure is over its limit, 2 if it was not seen",
-               "  statreport check base.json new.bin --max heap.max_live_bytes=+5%\n"
-               "  statreport check new.bin --max memory.max_rss_bytes=200MiB",
-               [options] { return check_limits(*options); });
+  CLI::App& command = line.add(
+      "check", "A gate for CI: exit 1 if a figure is over its limit, 2 if it was not seen",
+      "  statreport check base.json new.bin --max heap.max_live_bytes=+5%\n"
+      "  statreport check new.bin --max memory.max_rss_bytes=200MiB\n"
+      "  statreport check suite/ --max heap.max_live_bytes=10MiB --max indexer:heap.max_live_bytes=1GiB",
+      [options] { return check_limits(*options); });
   command
       .add_option("RUNS", options->paths, "[BASE] NEW: each a trace, saved JSON, a nofib log or a directory")
       ->type_name("");
   command.add_option("--max", options->limits, "A path under \"run\" in --json, and +5%, +10MiB or 200MiB")
-      ->type_name("KEY=LIMIT")
+      ->type_name("[PROGRAM:]KEY=LIMIT")
       ->allow_extra_args(false)
       ->required();
   command.add_flag("--allow-partial", options->allow_partial,

@@ -136,6 +136,9 @@ std::vector<std::string> distinct_remarks(const std::vector<std::string>& remark
 
 Comparison compare_suites(const Suites& suites, const SymbolOptions& symbols) {
   Comparison comparison{side_titles(suites.sides), {}, {}, {}, suites.remarks};
+  for (const Side& side : suites.sides) {
+    for (const std::string& problem : side.unreadable) comparison.remarks.push_back("left out " + problem);
+  }
   for (const Program& program : suites.programs) comparison.programs.push_back(program.name);
   for (const Metric& metric : kMetrics) {
     if (auto table = tabulate(suites, metric, comparison.remarks))

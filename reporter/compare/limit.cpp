@@ -1,6 +1,7 @@
 #include "reporter/compare/limit.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +10,7 @@
 
 #include "reporter/error.h"
 #include "reporter/text/quantity.h"
+#include "reporter/text/strings.h"
 
 namespace libstat {
 namespace {
@@ -40,14 +42,40 @@ Figure figure_with_key(const std::string& key) {
       nearest->key));
 }
 
+// How closely a limit singles out a program, from least to most.
+enum class Match { none, every_program, pattern, file_name, whole_name };
+
+Match match_of(const Limit& limit, const Program& program) {
+  if (limit.program.empty()) return Match::every_program;
+  if (limit.program == program.name) return Match::whole_name;
+  const auto fits = [&](const std::string& name) {
+    return fnmatch(limit.program.c_str(), name.c_str(), 0) == 0;
+  };
+  Match match = fits(program.name) ? Match::pattern : Match::none;
+  // The program's name in the suite may include its arguments.
+  for (const Repeats& repeats : program.sides) {
+    if (repeats.empty()) continue;
+    const std::string file_name = program_name(repeats.front()->command);
+    if (limit.program == file_name) return Match::file_name;
+    if (fits(file_name)) match = Match::pattern;
+  }
+  return match;
+}
+
 }  // namespace
 
-Limit::Limit(const std::string& key_and_limit) {
-  const size_t equals = key_and_limit.find('=');
+Limit::Limit(const std::string& argument) {
+  // A program's name may hold any character, so the argument is split from its end.
+  const size_t equals = argument.rfind('=');
   if (equals == std::string::npos)
-    throw Error(fmt::format("--max {}: give KEY=LIMIT, such as heap.max_live_bytes=+5%", key_and_limit));
-  figure = figure_with_key(key_and_limit.substr(0, equals));
-  text = key_and_limit.substr(equals + 1);
+    throw Error(fmt::format("--max {}: give KEY=LIMIT, such as heap.max_live_bytes=+5%", argument));
+  const size_t colon = argument.rfind(':', equals);
+  const size_t key = colon == std::string::npos ? 0 : colon + 1;
+  if (key > 0) program = argument.substr(0, colon);
+  if (key > 0 && program.empty())
+    throw Error(fmt::format("--max {}: name a program before the colon", argument));
+  figure = figure_with_key(argument.substr(key, equals - key));
+  text = argument.substr(equals + 1);
 
   const Unit unit = info(figure).unit;
   const bool is_signed = text.starts_with('+') || text.starts_with('-');
@@ -59,7 +87,7 @@ Limit::Limit(const std::string& key_and_limit) {
                           : unit == Unit::count ? "1000"
                           : unit == Unit::ratio ? "0.8"
                                                 : "200MiB";
-    throw Error(fmt::format("--max {0}: write the limit as +5%, +{1} or {1}", key_and_limit, example));
+    throw Error(fmt::format("--max {0}: write the limit as +5%, +{1} or {1}", argument, example));
   }
   amount = text.starts_with('-') ? -*size : *size;
 }
@@ -67,6 +95,24 @@ Limit::Limit(const std::string& key_and_limit) {
 Number Limit::allowed(Number base) const {
   if (kind == Kind::absolute) return amount;
   return base + (kind == Kind::share ? amount * std::abs(base) : amount);
+}
+
+bool Limit::matches(const Program& candidate) const {
+  return match_of(*this, candidate) != Match::none;
+}
+
+std::vector<Limit> limits_of(const Program& program, const std::vector<Limit>& limits) {
+  std::vector<Limit> applying;
+  for (const Limit& limit : limits) {
+    const Match match = match_of(limit, program);
+    const auto replaces = [&](const Limit& other) {
+      return other.figure == limit.figure && other.is_relative() == limit.is_relative() &&
+             match_of(other, program) > match;
+    };
+    if (match != Match::none && std::none_of(limits.begin(), limits.end(), replaces))
+      applying.push_back(limit);
+  }
+  return applying;
 }
 
 }  // namespace libstat

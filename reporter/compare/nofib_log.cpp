@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 #include <sstream>
 
 namespace libstat {
@@ -118,6 +119,7 @@ bool parse_nofib_log(std::string_view text, const std::string& path, Side& side)
   const size_t first_run = side.runs.size();
   std::map<std::string, Number> binary_bytes;
   std::map<std::string, std::string> failures;
+  std::set<std::string> awaited;  // programs whose run was announced, and has no statistics yet
   LogSection section;
   for (size_t next_number = 1; !text.empty();) {
     const size_t number = next_number;
@@ -127,7 +129,10 @@ bool parse_nofib_log(std::string_view text, const std::string& path, Side& side)
     const std::string_view line = spaced_line;
     if (!text.starts_with("\r\n")) next_number++;
     text.remove_prefix(std::min<size_t>(1, text.size()));
-    section = parse_banner(line).value_or(section);
+    if (const std::optional<LogSection> banner = parse_banner(line)) {
+      section = *banner;
+      if (section.is_run) awaited.insert(section.program);
+    }
     if (const auto sizes = section.is_binary_size ? scan_numbers(line, " # # #") : std::nullopt) {
       binary_bytes.emplace(section.program, (*sizes)[0] + (*sizes)[1]);
     }
@@ -138,15 +143,17 @@ bool parse_nofib_log(std::string_view text, const std::string& path, Side& side)
     }
     const size_t start = line.rfind("<<ghc");
     if (start == std::string_view::npos) continue;
+    awaited.erase(section.program);
     const size_t end = line.find(":ghc", start);
     if (const auto figures = end != std::string_view::npos ? parse_statistics(line.substr(start, end - start))
                                                            : std::nullopt) {
       side.runs.push_back({Origin::log, path, {section.program}, *figures, {}, {}, {EndKind::exited, 0, {}}});
     } else {
-      side.remarks.push_back(
-          fmt::format("{}: line {} is not a whole line of statistics, and is left out", path, number));
+      side.unreadable.push_back(fmt::format("{}: line {} is not a whole line of statistics", path, number));
     }
   }
+  for (const std::string& program : awaited)
+    side.unreadable.push_back(fmt::format("{}: the run of {} has no line of statistics", path, program));
   for (size_t i = first_run; i < side.runs.size(); i++) {
     Measurement& run = side.runs[i];
     if (binary_bytes.contains(run.command[0])) run.binary_bytes = binary_bytes[run.command[0]];

@@ -30,6 +30,8 @@ struct Side {
   std::string path;
   std::vector<Measurement> runs;  // never empty
   std::vector<std::string> remarks;
+  // Each names a report, or a part of one, that could not be read, and gives the cause.
+  std::vector<std::string> unreadable{};
 };
 
 Side read_side(const std::string& path);
