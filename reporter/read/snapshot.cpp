@@ -33,6 +33,10 @@ bool all_counts(const Fields& fields, bool allow_unknown = false) {
   });
 }
 
+bool is_sync_kind(format::SyncKind kind) {
+  return static_cast<size_t>(kind) < format::kSyncKindCount;
+}
+
 bool is_sound_usage(const format::Usage& usage) {
   return are_counts(usage.time_ns) && all_counts(usage, true);
 }
@@ -60,9 +64,9 @@ bool is_sound_thread(const format::ThreadRecord& thread) {
          are_counts(static_cast<uint64_t>(heap.frees.value()), heap.copied_bytes, heap.resize_count,
                     heap.large_call_count, thread.start_ns, thread.end_ns, thread.waiting_since_ns,
                     earlier.thread_count, earlier.copied_bytes, earlier.freed.count) &&
-         static_cast<size_t>(thread.waiting_kind) < format::kSyncKindCount && all_counts(thread.sync) &&
-         all_counts(thread.usage, true) && all_counts(earlier.allocated) && in_range(earlier.freed) &&
-         all_counts(earlier.sync) && all_counts(earlier.usage, true);
+         is_sync_kind(thread.waiting_kind) && all_counts(thread.sync) && all_counts(thread.usage, true) &&
+         all_counts(earlier.allocated) && in_range(earlier.freed) && all_counts(earlier.sync) &&
+         all_counts(earlier.usage, true);
 }
 
 // A copy takes time, and far longer if the reader is preempted. The one that the fewest calls fell in is
@@ -126,6 +130,17 @@ size_t snapshot_threads(Image& image, const format::ProcessRecord* process, Thre
   return std::erase_if(image.threads, [](const auto& thread) { return !is_sound_thread(thread); });
 }
 
+size_t snapshot_thread_locks(Image& image, std::span<const format::ThreadLocksRecord* const> sources) {
+  std::vector<format::ThreadLocksRecord>& copies = image.thread_locks;
+  for (const auto* source : sources) copies.push_back(snapshot<format::ThreadLocksRecord>(source));
+  for (size_t i = 0; i < sources.size(); i++) {
+    if (snapshot<uint64_t>(&sources[i]->wait.since_ns) != copies[i].wait.since_ns) copies[i].wait = {};
+  }
+  return std::erase_if(copies, [](const format::ThreadLocksRecord& copy) {
+    return !is_sync_kind(copy.wait.kind) || !are_counts(copy.wait.since_ns);
+  });
+}
+
 bool is_sound(const format::ProcessRecord& record) {
   const format::HeapTotals& heap = record.heap;
   return record.pid > 0 && record.at_load.time_ns != 0 && record.stack_mode <= format::StackMode::gap &&
@@ -165,8 +180,16 @@ bool is_sound(const format::MappingSiteRecord& record) {
 }
 
 bool is_sound(const format::LockRecord& record) {
-  return static_cast<size_t>(record.kind) < format::kSyncKindCount &&
-         are_counts(record.wait_count, record.wait_ns, record.max_wait_ns);
+  return is_sync_kind(record.kind) && are_counts(record.wait_count, record.wait_ns, record.max_wait_ns);
+}
+
+bool is_sound(const format::LockOriginRecord& record) {
+  return is_sync_kind(record.kind);
+}
+
+bool is_sound(const format::WaitSiteRecord& record) {
+  return is_sync_kind(record.kind) && record.role <= format::WaitRole::holder_below &&
+         are_counts(record.count, record.wait_ns);
 }
 
 }  // namespace libstat

@@ -28,6 +28,10 @@ using ThreadSources = std::span<const format::ThreadRecord* const>;
 // Returns how many records were left out as damaged.
 size_t snapshot_threads(Image& image, const format::ProcessRecord* process, ThreadSources threads);
 
+// Keeps the waits that lasted throughout the copying, so a ring among them is no illusion. Returns how many
+// records were left out as damaged.
+size_t snapshot_thread_locks(Image& image, std::span<const format::ThreadLocksRecord* const> sources);
+
 // False for a record that no shim could have written.
 bool is_sound(const format::ProcessRecord& record);
 bool is_sound(const format::SampleRecord& record);
@@ -35,5 +39,7 @@ bool is_sound(const format::ChildRecord& record);
 bool is_sound(const format::SiteRecord& record);
 bool is_sound(const format::MappingSiteRecord& record);
 bool is_sound(const format::LockRecord& record);
+bool is_sound(const format::LockOriginRecord& record);
+bool is_sound(const format::WaitSiteRecord& record);
 
 }  // namespace libstat

@@ -41,7 +41,7 @@ class ImageReader {
       case command:
         return add_command(record);
       case thread:
-        return add_thread(record);
+        return add_in_place(record, threads_);
       case sample:
         return add_sample(record);
       case child:
@@ -56,6 +56,12 @@ class ImageReader {
         return add_plain(record, image_.mappings);
       case lock:
         return add_plain(record, image_.locks);
+      case lock_origin:
+        return add_plain(record, image_.lock_origins);
+      case wait_site:
+        return add_plain(record, image_.wait_sites);
+      case thread_locks:
+        return add_in_place(record, thread_locks_);
     }
     return false;
   }
@@ -63,6 +69,7 @@ class ImageReader {
   void finish(Trace& trace) {
     if (process_ == nullptr) return;
     trace.damaged_count += snapshot_threads(image_, process_, threads_);
+    trace.damaged_count += snapshot_thread_locks(image_, thread_locks_);
     if (!is_sound(image_.process)) {
       trace.damaged_count++;
       return;
@@ -118,9 +125,10 @@ class ImageReader {
     return true;
   }
 
-  bool add_thread(Bytes record) {
-    const auto* source = view<format::ThreadRecord>(record);
-    if (source != nullptr) threads_.push_back(source);
+  template <class Record>
+  static bool add_in_place(Bytes record, std::vector<const Record*>& sources) {
+    const auto* source = view<Record>(record);
+    if (source != nullptr) sources.push_back(source);
     return source != nullptr;
   }
 
@@ -162,6 +170,7 @@ class ImageReader {
   // Left in place until every record is found, to be read together.
   const format::ProcessRecord* process_ = nullptr;
   std::vector<const format::ThreadRecord*> threads_;
+  std::vector<const format::ThreadLocksRecord*> thread_locks_;
 };
 
 // `records` is short of the extent's end where the file is. Returns the number of damaged records.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "shim/format/locks.h"
 #include "shim/format/process.h"
 #include "shim/format/stacks.h"
 
@@ -45,6 +46,9 @@ struct Image {
   std::vector<format::SiteRecord> sites;
   std::vector<format::MappingSiteRecord> mappings;
   std::vector<format::LockRecord> locks;
+  std::vector<format::LockOriginRecord> lock_origins;
+  std::vector<format::WaitSiteRecord> wait_sites;
+  std::vector<format::ThreadLocksRecord> thread_locks;  // their waits were all open at one moment
 };
 
 struct Trace {

@@ -33,6 +33,9 @@ enum class RecordKind : uint32_t {
   site,
   mapping_site,
   lock,
+  lock_origin,
+  wait_site,
+  thread_locks,
 };
 
 // The size is stored first and the kind last. A size of 0 ends the extent.

@@ -9,7 +9,7 @@
 // The thread may sleep in these.
 #define LIBSTAT_IDLING_CALLS(X) \
   X(nanosleep) X(clock_nanosleep) X(usleep) X(sleep) X(pause) X(sigsuspend) X(sigwait) X(poll) X(ppoll) X(select) \
-  X(pselect) X(epoll_wait) X(epoll_pwait) X(pthread_join)
+  X(pselect) X(epoll_wait) X(epoll_pwait)
 
 #define LIBSTAT_JUMP_CALLS(X) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
 
@@ -27,6 +27,9 @@
   X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_timedrdlock) X(pthread_rwlock_clockrdlock) \
   X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock) X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) \
   X(pthread_spin_lock) X(pthread_spin_trylock) \
+  X(pthread_mutex_init) X(pthread_mutex_unlock) X(pthread_mutex_destroy) X(mtx_init) X(mtx_unlock) X(mtx_destroy) \
+  X(pthread_rwlock_init) X(pthread_rwlock_unlock) X(pthread_rwlock_destroy) \
+  X(pthread_spin_init) X(pthread_spin_unlock) X(pthread_spin_destroy) \
   X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait) X(pthread_barrier_wait) \
   X(sem_wait) X(sem_trywait) X(sem_timedwait) X(sem_clockwait) \
   X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(cnd_wait) X(cnd_timedwait) X(thrd_yield) X(sched_yield) X(syscall)
@@ -36,7 +39,7 @@
   LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) LIBSTAT_JUMP_CALLS(X) LIBSTAT_FATAL_CALLS(X) \
   X(__libc_malloc) X(__libc_calloc) X(__libc_realloc) X(__libc_free) X(__libc_memalign) \
   X(read) X(sbrk) X(madvise) X(pkey_mprotect) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
-  X(pthread_create) X(thrd_create) X(pthread_setname_np) \
+  X(pthread_create) X(thrd_create) X(pthread_join) X(thrd_join) X(pthread_setname_np) \
   X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \
   X(execve) X(execv) X(execvp) X(execvpe) X(execl) X(execlp) X(execle) X(fexecve) X(execveat) \
   X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(pclose) X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \

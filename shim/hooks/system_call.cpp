@@ -12,10 +12,14 @@ namespace {
 
 enum class Interest { none, futex_wait, fork, mapping, child, restriction };
 
+// Newer than some systems' headers: Linux 5.14 and 6.7.
+constexpr int kFutexLockPi2 = 13;
+constexpr long kFutexWaitCall = 455;
+
 bool is_futex_wait(long operation) {
   const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
   return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI ||
-         command == FUTEX_WAIT_REQUEUE_PI;
+         command == kFutexLockPi2 || command == FUTEX_WAIT_REQUEUE_PI;
 }
 
 // With a new stack, or shared memory, the child cannot return through a frame of ours.
@@ -29,6 +33,7 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
     case SYS_futex:
       return is_futex_wait(b) ? Interest::futex_wait : Interest::none;
     case SYS_futex_waitv:
+    case kFutexWaitCall:
       return Interest::futex_wait;
 #ifdef SYS_fork
     case SYS_fork:
@@ -72,22 +77,24 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
   }
 }
 
-[[gnu::noinline]] long watch(Interest interest, const void* caller, long number, long a, long b, long c,
-                             long d, long e, long f) {
+[[gnu::noinline]] long watch(Interest interest, CallSite site, long number, long a, long b, long c, long d,
+                             long e, long f) {
   const SystemCall call{number, {a, b, c, d, e, f}};
   switch (interest) {
     case Interest::fork:
       return fork_with(call);
     case Interest::mapping:
-      return watch_mapping_call(call, caller);
+      return watch_mapping_call(call, reinterpret_cast<const void*>(site.return_address));
     case Interest::child:
       return watch_child_call(call);
     case Interest::restriction:
       return watch_restricting_call(call);
     default:
-      return wait_for(SyncKind::futex, reinterpret_cast<const void*>(a), call, [](long result) {
-        return result >= 0 || errno == EAGAIN || errno == ETIMEDOUT || errno == EINTR;
-      });
+      return wait_for({SyncKind::futex, (number == kFutexWaitCall ? e : d) != 0 ? format::kEndsByItself : 0U,
+                       static_cast<uintptr_t>(a), site},
+                      call, [](long result) {
+                        return result >= 0 || errno == EAGAIN || errno == ETIMEDOUT || errno == EINTR;
+                      });
   }
 }
 
@@ -95,8 +102,7 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
 
 LIBSTAT_HOOK(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
   const Interest interest = interest_in(number, a, b);
-  if (interest != Interest::none)
-    return watch(interest, __builtin_return_address(0), number, a, b, c, d, e, f);
+  if (interest != Interest::none) return watch(interest, call_site(), number, a, b, c, d, e, f);
   // A tail call, which vfork and clone depend on.
   return LIBSTAT_NEXT(syscall)(number, a, b, c, d, e, f);
 }

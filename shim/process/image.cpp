@@ -16,7 +16,6 @@
 #include "shim/process/environment.h"
 #include "shim/process/threads.h"
 #include "shim/stacks/sites.h"
-#include "shim/sync/waits.h"
 #include "shim/timeline/balance.h"
 #include "shim/timeline/timeline.h"
 #include "shim/timeline/usage.h"
@@ -194,7 +193,6 @@ bool start_forked() {
   renew_image_state();
   reset_descriptors_after_fork();
   reset_sites_after_fork();
-  reset_waits_after_fork();
   shadow::reset_after_fork();
   mappings::reset_after_fork();
   children::reset_after_fork();

@@ -164,6 +164,7 @@ void begin(Thread& thread) {
   store(record.tid, static_cast<int32_t>(tid > 0 ? tid : -1));
   set_batch_threshold(thread, kFirstThresholdBytes, record.start_ns);
   trace::commit(record);
+  start_waits(thread);
 }
 
 }  // namespace

@@ -1,139 +1,159 @@
 #include "shim/sync/waits.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "shim/platform/flat_map.h"
-#include "shim/stacks/frames.h"
+#include "shim/sync/wait_sites.h"
 #include "shim/timeline/timeline.h"
 
 namespace libstat {
 namespace {
 
-using format::LockRecord;
-
-// Fixed and only ever added to, so that waiters need no lock of ours to find their record.
-constexpr size_t kSlotCount = 16384;
-// Programs make condition variables by the million, and they must not crowd out the locks.
-constexpr uint32_t kMaxLocks = 8192, kMaxIdleObjects = 2048;
-// A shorter wait is not worth a stack of its own.
-constexpr uint64_t kNotableWaitNs = 50 * kMicrosecond;
-
-LIBSTAT_BUFFER LockRecord* lock_slots[kSlotCount];
-uint32_t lock_count, idle_object_count;
+bool has_flag(const WaitCall& call, format::WaitFlag flag) {
+  return (call.flags & flag) != 0;
+}
 
 bool has_first_try(SyncKind kind) {
-  return kind != SyncKind::condition && kind != SyncKind::barrier && kind != SyncKind::futex;
+  return is_lock(kind) || kind == SyncKind::semaphore;
 }
 
-bool is_idling(SyncKind kind) {
-  return kind == SyncKind::semaphore || !has_first_try(kind);
+void set_updating(Thread& thread, bool is_updating) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  thread.sync.is_updating = is_updating;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
-// The object's slot, or the empty one where it would go.
-LockRecord*& slot_of(SyncKind kind, uintptr_t address) {
-  for (size_t at = hash_with(address, static_cast<uint64_t>(kind) << 60);; at++) {
-    LockRecord*& slot = lock_slots[at % kSlotCount];
-    const LockRecord* record = load(slot);
-    if (record == nullptr || (record->address == address && record->kind == kind)) return slot;
+void open_wait(Thread& thread, const OpenWait& prepared) {
+  OpenWait& wait = thread.sync.wait = prepared;
+  const WaitCall& call = wait.call;
+  format::ThreadLocksRecord* shown = locks_record(thread);
+  wait.start_ns = now_ns();
+  if (wait.lock != nullptr && is_lock(call.kind))
+    wait.queue = join_queue(call.address, *wait.lock, wait.start_ns);
+  if (shown != nullptr) {
+    shown->wait = {0, call.address, call.mutex, call.kind, call.flags, wait.frame_id, call.owner_tid};
+    store(shown->wait.since_ns, wait.start_ns);
   }
+  if (has_flag(call, format::kJoin)) return;
+  thread.record->waiting_kind = call.kind;
+  thread.record->waiting_address = wait.lock == nullptr ? 0 : wait.lock->address;
+  store(thread.record->waiting_since_ns, wait.start_ns);
 }
 
-LockRecord* find_lock(SyncKind kind, uintptr_t address) {
-  LockRecord* record = load(slot_of(kind, address));
-  return record != nullptr && record->address == address && record->kind == kind ? record : nullptr;
-}
+// Returns the wait, with no start if there was none. `is_in_hook` if the stack is still that of the wait.
+OpenWait close_wait(Thread& thread, WaitEnd end, bool is_in_hook) {
+  OpenWait wait = thread.sync.wait;
+  if (wait.start_ns == 0) return wait;
+  const uint64_t end_ns = std::max(now_ns(), wait.start_ns);
+  const uint64_t wait_ns = end_ns - wait.start_ns;
+  thread.sync.wait.start_ns = 0;
+  if (wait.queue != nullptr) leave_queue(*std::exchange(wait.queue, nullptr), end, end_ns);
+  if (auto* shown = load(thread.sync.record); shown != nullptr) store(shown->wait.since_ns, 0);
+  if (has_flag(wait.call, format::kJoin)) return wait;
 
-[[gnu::noinline]] LockRecord* add_lock(Thread& thread, SyncKind kind, uintptr_t address) {
-  uint32_t& count = is_idling(kind) ? idle_object_count : lock_count;
-  if (load(count) >= (is_idling(kind) ? kMaxIdleObjects : kMaxLocks)) address = 0;
-  if (LockRecord* known = find_lock(kind, address); known != nullptr) return known;
-  Work work(thread);
-  auto* record = trace::add<LockRecord>();
-  if (record == nullptr) return nullptr;
-  record->kind = kind;
-  record->address = address;
-  for (LockRecord** slot = &slot_of(kind, address); !replace(*slot, nullptr, record);
-       slot = &slot_of(kind, address)) {
-    if (LockRecord* rival = find_lock(kind, address); rival != nullptr) return rival;
-  }
-  const bool is_early = fetch_add(count, 1) < 32;
-  if (address != 0 && !work.nested()) {
-    // Now, in case the wait never ends.
-    record->frame_id = try_capture_stack(work, is_early);
-    if (const HoldingStacks holding(5 * kMillisecond); holding) record->location = locate(address);
-  }
-  trace::commit(*record);
-  return record;
-}
-
-uint64_t total_wait_ns(const format::ThreadRecord& record) {
-  uint64_t total_ns = 0;
-  for (const format::SyncCounters& counters : record.sync.kinds) total_ns += counters.wait_ns;
-  return total_ns;
-}
-
-void count_wait(format::ThreadRecord& record, SyncKind kind, LockRecord* lock, uint64_t wait_ns) {
-  format::SyncCounters& counters = counters_of(record, kind);
-  store(record.waiting_since_ns, 0);
+  format::SyncCounters& counters = counters_of(*thread.record, wait.call.kind);
+  store(thread.record->waiting_since_ns, 0);
   keep_order();
   counters.wait_ns += wait_ns;
   counters.max_wait_ns = std::max(counters.max_wait_ns, wait_ns);
-  if (lock == nullptr) return;
-  fetch_add(lock->wait_count, 1);
-  fetch_add(lock->wait_ns, wait_ns);
-  raise_to(lock->max_wait_ns, wait_ns);
+  // The hold is listed first, so that no sample is taken along with the stack.
+  if (end != WaitEnd::gave_up && is_lock(wait.call.kind))
+    add_hold(thread, wait.call.address | (end == WaitEnd::took_shared ? format::Hold::kShared : 0),
+             wait.call.site);
+  if (wait.lock == nullptr) return wait;
+  if (is_in_hook && is_lock(wait.call.kind) && has_flag(wait.call, format::kRememberedStack) &&
+      wait_ns >= kNotableWaitNs) {
+    wait.frame_id = stack_at(thread, wait.call.site, true).frame_id;
+  }
+  charge_waiter(thread, *wait.lock, wait.frame_id, wait_ns);
+  return wait;
+}
+
+OpenWait prepare_wait(Thread& thread, const WaitCall& call) {
+  OpenWait wait{call, has_flag(call, format::kJoin) ? nullptr : find_or_add_lock(thread, call), nullptr, 0,
+                0};
+  // A thread that holds another lock may be closing a ring, and then its stack must be right.
+  const bool may_deadlock =
+      thread.sync.held_lock_count != 0 && (is_lock(call.kind) || has_flag(call, format::kJoin));
+  const CallStack stack = stack_at(thread, call.site, may_deadlock);
+  wait.frame_id = stack.frame_id;
+  if (stack.is_remembered) wait.call.flags |= format::kRememberedStack;
+  return wait;
+}
+
+// A runtime sleeps on a futex or a condition variable of its own, as part of the wait that is being timed.
+bool is_part_of(const OpenWait& outer, const WaitCall& call) {
+  return outer.start_ns != 0 && has_flag(outer.call, format::kInOpenMp) && !is_lock(call.kind) &&
+         !has_flag(call, format::kInOpenMp);
+}
+
+// False if the thread has left the wait by a jump that no hook saw.
+bool is_below(const WaitCall& call, const WaitCall& outer) {
+  return call.site.stack_pointer < outer.site.stack_pointer || !is_on_own_stack(call.site.stack_pointer);
 }
 
 }  // namespace
 
-Wait::Wait(Thread& thread, SyncKind kind, const volatile void* object) : kind_(kind), record_(thread.record) {
-  lock_ = find_lock(kind, address_of(object));
-  if (lock_ == nullptr) lock_ = add_lock(thread, kind, address_of(object));
-  if (is_idling(kind)) {
-    timeline::before_idling();
-  } else if (timeline::may_be_due() && local.inside == Inside::program) {
-    Work work(thread);
-    timeline::offer(work);
+Wait::Wait(const WaitCall& call) : call_(call) {
+  if (program_thread() == nullptr) return;
+  if (!is_lock(call.kind)) timeline::before_idling();
+  Thread* thread = program_thread();
+  if (thread == nullptr) return;
+  record_ = thread->record;
+  const bool is_apart = !thread->sync.is_updating && !is_part_of(thread->sync.wait, call);
+  if (is_apart) {
+    set_updating(*thread, true);
+    interrupted_ = close_wait(*thread, WaitEnd::gave_up, false);
   }
-  record_->waiting_kind = kind;
-  record_->waiting_address = lock_ == nullptr ? 0 : lock_->address;
-  store(record_->waiting_since_ns, start_ns_ = now_ns());
-  earlier_waits_ns_ = total_wait_ns(*record_);
+  const OpenWait wait = is_apart ? prepare_wait(*thread, call) : OpenWait{};
+  if (call.mutex != 0) {
+    // libc lets go of the mutex inside the wait, where no hook sees it. It is in fact still held.
+    const Release release(call.mutex);
+    has_left_mutex_ = release.was_held();
+    thread->sync.held_lock_count++;
+    release.finish(call.site, has_left_mutex_);
+    if (thread->record != record_) return;
+    thread->sync.held_lock_count--;
+  }
+  if (!is_apart || thread->record != record_) return;
+  open_wait(*thread, wait);
+  is_open_ = true;
+  set_updating(*thread, false);
 }
 
-void Wait::end(bool completed) const {
-  Thread& thread = *local.thread;
-  // A signal handler forked during the wait, and this is the child.
-  if (thread.record != record_) return;
-  // A signal handler that waited meanwhile has counted that time already.
-  const uint64_t start_ns = start_ns_ + total_wait_ns(*record_) - earlier_waits_ns_;
-  const uint64_t wait_ns = std::max(now_ns(), start_ns) - start_ns;
-  count_wait(*record_, kind_, lock_, wait_ns);
-  if (completed) {
-    counters_of(*record_, kind_).count++;
-    keep_order();
-    if (has_first_try(kind_)) counters_of(*record_, kind_).contended_count++;
+void Wait::end(bool completed) {
+  Thread* thread = record_ == nullptr ? nullptr : program_thread();
+  // The record differs if a signal handler forked during the wait, and this is the child.
+  if (thread == nullptr || thread->record != record_) return;
+  const bool is_shared = has_flag(call_, format::kForReading);
+  bool is_listed = false;
+  if (is_open_) {
+    set_updating(*thread, true);
+    is_listed = thread->sync.wait.start_ns != 0;
+    close_wait(*thread,
+               !completed  ? WaitEnd::gave_up
+               : is_shared ? WaitEnd::took_shared
+                           : WaitEnd::took,
+               true);
+    if (interrupted_.start_ns != 0 && is_below(call_, interrupted_.call)) open_wait(*thread, interrupted_);
+    set_updating(*thread, false);
   }
-  if (is_idling(kind_)) timeline::after_idling();
-  if (lock_ == nullptr || lock_->address == 0 || local.inside != Inside::program) return;
-  // The thread now holds the lock, so this had better be rare: only when the longest wait has doubled.
-  const uint64_t shown_ns = load(lock_->frame_wait_ns);
-  if (wait_ns < std::max(kNotableWaitNs, 2 * shown_ns)) return;
-  Work work(thread);
-  const uint32_t frame_id = try_capture_stack(work, wait_ns > kMillisecond);
-  if (frame_id != 0 && replace(lock_->frame_wait_ns, shown_ns, wait_ns)) store(lock_->frame_id, frame_id);
+  if (completed && is_lock(call_.kind) && !is_listed)
+    add_hold(*thread, call_.address | (is_shared ? format::Hold::kShared : 0), call_.site);
+  if (has_left_mutex_) add_hold(*thread, call_.mutex, call_.site);
+  if (completed && !has_flag(call_, format::kJoin)) {
+    counters_of(*thread->record, call_.kind).count++;
+    keep_order();
+    if (has_first_try(call_.kind)) counters_of(*thread->record, call_.kind).contended_count++;
+  }
+  if (!is_lock(call_.kind)) timeline::after_idling();
 }
 
 void abandon_wait(Thread& thread) {
-  format::ThreadRecord& record = *thread.record;
-  if (record.waiting_since_ns == 0) return;
-  count_wait(record, record.waiting_kind, find_lock(record.waiting_kind, record.waiting_address),
-             std::max(now_ns(), record.waiting_since_ns) - record.waiting_since_ns);
-}
-
-void reset_waits_after_fork() {
-  if (lock_count + idle_object_count != 0) std::ranges::fill(lock_slots, nullptr);
-  lock_count = idle_object_count = 0;
+  if (current_thread() != &thread) return;
+  set_updating(thread, true);
+  close_wait(thread, WaitEnd::gave_up, false);
+  set_updating(thread, false);
 }
 
 }  // namespace libstat

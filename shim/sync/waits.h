@@ -1,36 +1,28 @@
-// Timing a wait, and charging it to its thread and to the object waited on.
+// Timing a wait, showing it in the trace while it lasts, and charging it to its thread, stack and object.
 #pragma once
 
-#include "shim/format/stacks.h"
-#include "shim/trace/thread.h"
+#include "shim/sync/holds.h"
 
 namespace libstat {
-
-using format::SyncKind;
-
-inline format::SyncCounters& counters_of(format::ThreadRecord& record, SyncKind kind) {
-  return record.sync.kinds[static_cast<size_t>(kind)];
-}
 
 // Cancellation unwinds past one of these, so it has no destructor. See abandon_wait().
 class Wait {
  public:
-  Wait(Thread& thread, SyncKind kind, const volatile void* object);
-  void end(bool completed) const;
+  explicit Wait(const WaitCall& call);
+  // A lock that was `completed` is now held.
+  void end(bool completed);
 
  private:
-  SyncKind kind_;
-  format::LockRecord* lock_ = nullptr;
-  format::ThreadRecord* record_;
-  uint64_t start_ns_ = 0;
-  uint64_t earlier_waits_ns_ = 0;
+  const WaitCall& call_;
+  const format::ThreadRecord* record_ = nullptr;
+  bool is_open_ = false;
+  bool has_left_mutex_ = false;
+  OpenWait interrupted_{};  // by a signal handler, or by a task that an OpenMP barrier runs
 };
 
 template <class Block, class Completed>
-auto wait_for(SyncKind kind, const volatile void* object, Block block, Completed completed) {
-  Thread* thread = program_thread();
-  if (thread == nullptr) return block();
-  const Wait wait(*thread, kind, object);
+[[gnu::noinline]] auto wait_for(const WaitCall& call, Block block, Completed completed) {
+  Wait wait(call);
   const auto result = block();
   wait.end(completed(result));
   return result;
@@ -40,9 +32,12 @@ inline void count_yield() {
   if (Thread* thread = program_thread(); thread != nullptr) thread->record->sync.yield_count++;
 }
 
+inline void count_failed_tries(SyncKind kind, uint64_t count = 1) {
+  if (Thread* thread = program_thread(); thread != nullptr)
+    counters_of(*thread->record, kind).spin_count += count;
+}
+
 // Counts a wait that the thread left by cancellation or a jump.
 void abandon_wait(Thread& thread);
-
-void reset_waits_after_fork();
 
 }  // namespace libstat
