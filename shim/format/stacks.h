@@ -47,7 +47,7 @@ struct Estimate {
 // A block is short-lived if its own thread frees it within this many further allocations.
 inline constexpr uint64_t kShortLifeAllocations = 16;
 
-// The heap blocks that one stack allocated. A realloc moves its block to the realloc's stack, and
+// The heap blocks that one stack allocated on one thread. A realloc moves its block to the realloc's stack, and
 // blocks inherited over a fork belong to no site of the child.
 //
 // live_at_peak is brought up to date only when `live` changes. So the bytes at the peak are `live`
@@ -65,6 +65,21 @@ struct SiteRecord {
   Estimate slop_bytes;  // over all its allocations
   Estimate short_lived_count;
   Estimate live_count;
+  // From format 2.
+  uint32_t id;            // as in BlockSample. A fork's ids go on from its parent's.
+  int32_t tid;            // 0 if the site is shared by the threads past a limit
+  uint64_t changed_tick;  // of the last change to live_bytes: see SiteHistoryRecord
+};
+inline constexpr size_t kFormat1SiteBytes = offsetof(SiteRecord, id);
+
+// What all of an image's sites share. From format 2.
+struct SamplingRecord {
+  static constexpr RecordKind kKind = RecordKind::sampling;
+  RecordHeader header;
+  uint64_t start_ns;         // tick 0 of the histories
+  uint64_t tables_address;   // of the BlockTables, in the program's memory
+  uint32_t first_site_id;    // a block with a lower one was inherited over a fork
+  uint32_t lacks_histories;  // not 0 if some site has gone without a history, for want of room
 };
 
 // The anonymous mappings that one stack made with mmap, mremap or sbrk.
@@ -93,7 +108,7 @@ struct LockRecord {
   uint64_t frame_wait_ns;  // the wait of frame_id
 };
 
-static_assert(sizeof(ModuleRecord) == 64 && sizeof(FramesRecord) == 24 && sizeof(SiteRecord) == 144 &&
+static_assert(sizeof(ModuleRecord) == 64 && sizeof(FramesRecord) == 24 && sizeof(SiteRecord) == 160 && sizeof(SamplingRecord) == 32 &&
                   sizeof(MappingSiteRecord) == 48 && sizeof(LockRecord) == 64,
               "the layout changed: raise kTraceVersion");
 

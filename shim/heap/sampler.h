@@ -1,20 +1,17 @@
 // Chooses the allocations that get a stack, and the moments at which a thread looks at the clock.
 //
-// Each allocation is a sample with probability 1/weight, where the weight is about gap/size. It is the same
-// for a whole size class, so the calls until the next sample follow a geometric law, and the hot path just
+// Each allocation is a sample with probability 1/weight, where the weight is about interval/size. It is the
+// same for a whole size class, so the calls until the next sample follow a geometric law, and the hot path just
 // counts them off. That law has no memory, so a countdown may be cut short or drawn again at any time
 // without bias. It is cut short at a heartbeat, which keeps the timeline and the call timer going.
 #pragma once
 
-#include "shim/heap/gap.h"
-#include "shim/platform/flat_map.h"
+#include "shim/platform/hash.h"
 #include "shim/trace/thread.h"
 
 namespace libstat::sampler {
 
-// A large block that raises the peak by more than this always gets a stack.
-inline constexpr int64_t kMajorGrowthBytes = format::kLargeBytes / 2;
-
+void start_image(uint64_t start_ns);
 void start_thread(Thread& thread);
 
 inline uint64_t next_random(Thread& thread) {
@@ -26,29 +23,20 @@ inline uint32_t random_below(Thread& thread, uint32_t limit) {
 }
 
 struct Beat {
-  uint32_t call_count;  // of the class, since its last beat
-  uint32_t weight;      // 0 unless this call is a sample
+  uint32_t call_count;  // of the size class, since its last beat
+  uint32_t weight;      // of this call
 };
-// The class's countdown has run out: settles its counts and starts the next.
-Beat next_beat(Thread& thread, size_t size_class, uint64_t now_ns);
+// The countdown of a small size class has run out: settles the class's counts and starts the next countdown.
+Beat choose_at_beat(Work& work, size_t size_class);
 
-// A large block has no countdown: it is counted at once, and draws for itself.
-inline void tally_large(Thread& thread, size_t bytes) {
-  thread.record->heap.sizes.add_large(bytes);
-  thread.sampling.settled_count++;
-}
+// Returns the weight of a large block, which has no countdown. `growth_bytes` is `bytes`, less the old size
+// for a realloc.
+uint32_t choose_large(Work& work, size_t bytes, int64_t growth_bytes);
 
-// Each gives the block's weight, which is 0 unless it is a sample.
-uint32_t draw_by(uint64_t random, size_t bytes);
-[[gnu::always_inline]] inline uint32_t draw(Thread& thread, size_t bytes) {
-  const uint64_t random = next_random(thread);
-  // The weight is over half of gap/bytes, which settles most draws without a division.
-  const auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random) * load(gap::large_bytes) >> 64);
-  return point / 4 > bytes ? 0 : draw_by(random, bytes);
-}
-// Favours those that raise the peak, and rare sizes.
-uint32_t draw_large(Thread& thread, size_t bytes, int64_t growth_bytes, uint64_t now_ns);
+// The thread has flushed a balance that rose.
+void heap_has_grown(Work& work);
 
-void heap_has_grown(Thread& thread, uint64_t now_ns);
+// The sample that `work` took goes against the budget.
+void charge(const Work& work, size_t bytes, uint32_t weight);
 
 }  // namespace libstat::sampler

@@ -1,8 +1,11 @@
 #include "shim/stacks/frame_rules.h"
 
-#include <utility>
+#include <bit>
 
-#include "shim/platform/flat_map.h"
+#include "shim/platform/elf.h"
+#include "shim/platform/hash.h"
+#include "shim/stacks/cache.h"
+#include "shim/stacks/unwind_tables.h"
 #include "shim/trace/readable.h"
 
 namespace libstat::frame_rules {
@@ -26,123 +29,201 @@ FrameState* frame_state_for(uintptr_t address, FrameState* state) asm("__frame_s
 
 namespace {
 
-constexpr int kWordBytes = sizeof(uintptr_t);
+constexpr long kWordBytes = sizeof(uintptr_t);
+constexpr uintptr_t kSmallestPageBytes = 4096;
+constexpr uint64_t kOddMultiplier = 0x9e37'79b9'7f4a'7c15;
 
-enum class Shape : uint8_t { plain, outermost, unusual, expression };
+// The three after `unknown` are plain: the return address is in the frame's last word.
+enum class Shape : uint32_t { unknown, by_stack_pointer, by_frame_pointer, guessed, outermost, unusual, expression };
 
-// A frame ends at `offset` from a register. A plain one has its return address in its last word.
-struct Rule {
-  int32_t offset;
-  int8_t frame_pointer_offset;  // of the caller's, from the end; 0 if it is still in its register
-  uint8_t base_register : 6;
-  Shape shape : 2;
-  uint16_t caller_hint = 0;  // where the last caller's rule was
+// A frame ends at `end_bytes` from a register.
+class Rule {
+ public:
+  static constexpr long kMaxEndWords = (1 << 19) - 1, kMaxSavedWords = 31;
+  static constexpr unsigned kNoRegister = 31;
+
+  explicit Rule(uint32_t bits) : bits_(bits) {}
+  Rule(Shape shape, unsigned base_register, long saved_bytes, long end_bytes)
+      : bits_(static_cast<uint32_t>(shape) | base_register << kRegisterShift | static_cast<uint32_t>(saved_bytes) |
+              static_cast<uint32_t>(end_bytes / kWordBytes) << kEndShift) {}
+
+  [[nodiscard]] uint32_t bits() const { return bits_; }
+  [[nodiscard]] Shape shape() const { return static_cast<Shape>(bits_ % kWordBytes); }
+  [[nodiscard]] unsigned base_register() const { return bits_ >> kRegisterShift & kNoRegister; }
+  // From the caller's frame pointer to the end; 0 if it is still in its register.
+  [[nodiscard]] uintptr_t saved_bytes() const { return bits_ & kMaxSavedWords * kWordBytes; }
+  [[nodiscard]] uintptr_t end_bytes() const { return uintptr_t{bits_ >> kEndShift} * kWordBytes; }
+
+ private:
+  // Packed by hand, since the walk reads one for every frame.
+  static constexpr unsigned kRegisterShift = 8, kEndShift = 13;
+  uint32_t bits_;
 };
-FlatMap<Rule> rules;  // by the address that follows the instruction
-uint64_t rules_epoch;
+LIBSTAT_BUFFER constinit Cache<32> rules;
+
+uint64_t rule_key(uintptr_t next_address, uint64_t epoch_hash) {
+  return (next_address ^ epoch_hash) * kOddMultiplier;
+}
+
+bool is_plain(Rule rule) {
+  return rule.shape() != Shape::unknown && rule.shape() < Shape::outermost;
+}
+
+bool is_words(long bytes, long most_words) {
+  return bytes >= 0 && bytes % kWordBytes == 0 && bytes / kWordBytes <= most_words;
+}
+
+// Code that was built without tables often keeps a frame pointer. It is a guess, so `auto` does without it.
+Rule rule_for_last_frame(uintptr_t address) {
+  const bool may_guess = trace::identity.stack_mode != format::StackMode::automatic &&
+                         !has_unwind_table(address) && LoadedObject::containing(reinterpret_cast<void*>(address));
+  return {may_guess ? Shape::guessed : Shape::outermost, arch::kFramePointerColumn, 2 * kWordBytes, 2 * kWordBytes};
+}
 
 Rule read_rule(uintptr_t next_address) {
   FrameState state{};
-  if (frame_state_for(next_address - 1, &state) == nullptr) return Rule{0, 0, 0, Shape::expression};
-  const char frame_pointer_kind = state.register_kinds[arch::kFramePointerColumn];
-  const long frame_pointer_offset = state.register_rules[arch::kFramePointerColumn];
+  if (frame_state_for(next_address - 1, &state) == nullptr) return Rule{Shape::expression, 0, 0, 0};
   const char return_kind = state.register_kinds[arch::kReturnAddressColumn];
-  const bool is_plain =
-      (state.cfa_register == arch::kStackPointerColumn || state.cfa_register == arch::kFramePointerColumn) &&
-      std::in_range<int32_t>(state.cfa_offset) && return_kind == FrameState::kSavedAtOffset &&
+  if (return_kind >= FrameState::kFirstUndefined) return rule_for_last_frame(next_address - 1);
+  if (!is_words(state.cfa_offset, Rule::kMaxEndWords)) return Rule{Shape::unusual, Rule::kNoRegister, 0, 0};
+
+  const char frame_pointer_kind = state.register_kinds[arch::kFramePointerColumn];
+  const long saved_bytes =
+      frame_pointer_kind == FrameState::kUnsaved ? 0 : -state.register_rules[arch::kFramePointerColumn];
+  const bool is_simple =
+      return_kind == FrameState::kSavedAtOffset &&
       state.register_rules[arch::kReturnAddressColumn] == -kWordBytes &&
       state.register_kinds[arch::kStackPointerColumn] == FrameState::kUnsaved &&
       (frame_pointer_kind == FrameState::kUnsaved ||
-       (frame_pointer_kind == FrameState::kSavedAtOffset && frame_pointer_offset < -kWordBytes &&
-        frame_pointer_offset >= INT8_MIN));
-  return Rule{static_cast<int32_t>(state.cfa_offset), static_cast<int8_t>(frame_pointer_offset),
-              static_cast<uint8_t>(std::min<unsigned>(state.cfa_register, 63)),
-              is_plain                                     ? Shape::plain
-              : return_kind >= FrameState::kFirstUndefined ? Shape::outermost
-                                                           : Shape::unusual};
+       (frame_pointer_kind == FrameState::kSavedAtOffset && is_words(saved_bytes, Rule::kMaxSavedWords))) &&
+      state.cfa_offset >= (state.cfa_register == arch::kStackPointerColumn ? std::max(kWordBytes, saved_bytes) : 0);
+  const Shape shape = !is_simple                                         ? Shape::unusual
+                      : state.cfa_register == arch::kStackPointerColumn ? Shape::by_stack_pointer
+                      : state.cfa_register == arch::kFramePointerColumn ? Shape::by_frame_pointer
+                                                                        : Shape::unusual;
+  return Rule{shape, std::min<unsigned>(state.cfa_register, Rule::kNoRegister),
+          is_simple ? saved_bytes : 0, state.cfa_offset};
 }
 
-// The result lasts until the next call.
-[[gnu::noinline]] Rule& learn_rule(uintptr_t next_address) {
-  static Rule unkept;
+Rule learn_rule(uintptr_t next_address, uint64_t epoch_hash) {
+  const uint64_t key = rule_key(next_address, epoch_hash);
+  if (const uint32_t known = rules.table().find(key); known != 0) return Rule(known);
   const Rule rule = read_rule(next_address);
-  Rule* slot = rules.find_or_add(next_address);
-  return *(slot != nullptr ? slot : &unkept) = rule;
+  rules.insert(key, rule.bits());
+  return rule;
+}
+
+// Where a walk is, and what it has seen.
+struct Cursor {
+  arch::Frame frame;
+  uint64_t hash;
+  size_t depth;
+};
+
+[[gnu::always_inline]] inline uintptr_t end_of(const arch::Frame& frame, Rule rule) {
+  return (rule.shape() == Shape::by_stack_pointer ? frame.stack_pointer : frame.frame_pointer) + rule.end_bytes();
+}
+
+// The lowest word of the frame that a step reads.
+[[gnu::always_inline]] inline uintptr_t first_word(uintptr_t end, Rule rule) {
+  return end - std::max<uintptr_t>(kWordBytes, rule.saved_bytes());
+}
+
+// Steps on for as long as frames are plain and end by `readable_end`. Returns the rule that it stopped at. The
+// loop makes no call, so that it stays in registers.
+[[gnu::always_inline]] inline Rule walk_within(Cursor& cursor, uintptr_t readable_end, auto rule_of) {
+  Cursor at = cursor;
+  for (;; at.depth++) {
+    Rule rule(Shape::outermost, 0, 0, 0);
+    if (at.depth < kMaxWalkDepth) [[likely]]
+      rule = rule_of(at.depth, at.frame.address);
+    uintptr_t end = at.frame.stack_pointer + rule.end_bytes();
+    bool may_step = true;
+    if (rule.shape() != Shape::by_stack_pointer) [[unlikely]] {
+      end = end_of(at.frame, rule);
+      may_step = is_plain(rule) && end > at.frame.stack_pointer && first_word(end, rule) >= at.frame.stack_pointer;
+    }
+    if (!may_step || end > readable_end) [[unlikely]] {
+      cursor = at;
+      return rule;
+    }
+    at.hash = (std::rotl(at.hash, 29) ^ at.frame.address) * kOddMultiplier;
+    if (rule.saved_bytes() != 0) at.frame.frame_pointer = word_at(end - rule.saved_bytes());
+    at.frame.address = word_at(end - kWordBytes);
+    at.frame.stack_pointer = end;
+  }
+}
+
+// The end of a coroutine's or a signal's stack is not known, so the kernel is asked about each new page.
+[[gnu::noinline]] bool can_step(const arch::Frame& frame, Rule rule) {
+  const uintptr_t end = end_of(frame, rule);
+  const uintptr_t first = first_word(end, rule);
+  const uintptr_t last = end - kWordBytes;
+  return end > frame.stack_pointer && first >= frame.stack_pointer && end % kWordBytes == 0 && is_readable(last, 0) &&
+         (first / kSmallestPageBytes == last / kSmallestPageBytes || is_readable(first, 0));
+}
+
+// Calls `rule_of(depth, address)` for each frame. Returns their number, or 0 if the walk cannot be finished.
+[[gnu::always_inline]] inline size_t walk(const arch::Frame& start, uint64_t& hash, auto rule_of) {
+  Cursor cursor{start, hash, 0};
+  uintptr_t readable_end =
+      is_on_own_stack(start.stack_pointer) ? local.stack_high : round_up(start.stack_pointer, kSmallestPageBytes);
+  for (;;) {
+    const Rule rule = walk_within(cursor, readable_end, rule_of);
+    if (rule.shape() != Shape::outermost && !is_plain(rule)) return 0;
+    if (rule.shape() == Shape::outermost || !can_step(cursor.frame, rule)) break;
+    readable_end = round_up(end_of(cursor.frame, rule), kSmallestPageBytes);
+  }
+  hash = hash_with(cursor.hash, cursor.frame.address);
+  return std::min(cursor.depth + 1, kMaxWalkDepth);
 }
 
 }  // namespace
 
-void follow(uint64_t code_epoch) {
-  if (code_epoch != rules_epoch || code_epoch % 2 != 0) rules.clear();
-  rules_epoch = code_epoch;
+bool hash_stack(const arch::Frame& start, uint64_t code_epoch, uint64_t& hash) {
+  const auto table = rules.table();
+  const uint64_t epoch_hash = hash_with(0, code_epoch);
+  return walk(start, hash, [&](size_t /*depth*/, uintptr_t address) {
+           return Rule(table.find(rule_key(address, epoch_hash)));
+         }) != 0;
 }
 
-Outcome walk(arch::Frame start, bool may_learn, Walk& result) {
-  auto [address, stack_pointer, frame_pointer] = start;
-  const uintptr_t stack_high = local.stack_high;
-  const std::span addresses = result.addresses;
-  uintptr_t* slot = result.slots;
-  uintptr_t frame_pointer_slot = 0;
-  static uint16_t first_hint;
-  uint16_t* hint = &first_hint;
-  for (size_t depth = 0; address != 0 && depth < addresses.size();) {
-    Rule* rule = rules.find_from(*hint, address);
-    if (rule == nullptr && !may_learn) return Outcome::new_frame;
-    if (rule == nullptr) rule = &learn_rule(address);
-    hint = &rule->caller_hint;
-    addresses[depth] = reinterpret_cast<void*>(address);
-    result.depth = ++depth;
-    if (rule->shape == Shape::outermost) break;
-    if (rule->shape != Shape::plain) return Outcome::unusual_frame;
-    const bool from_stack_pointer = rule->base_register == arch::kStackPointerColumn;
-    const uintptr_t end = (from_stack_pointer ? stack_pointer : frame_pointer) + rule->offset;
-    if (end < stack_pointer + std::max(kWordBytes, -rule->frame_pointer_offset) || end > stack_high)
-      return Outcome::unusual_frame;
-    // Such a frame may differ in size from one call to the next.
-    if (!from_stack_pointer && frame_pointer_slot != 0) *slot++ = frame_pointer_slot;
-    if (rule->frame_pointer_offset != 0)
-      frame_pointer = word_at(frame_pointer_slot = end + rule->frame_pointer_offset);
-    address = word_at(*slot++ = end - kWordBytes);
-    stack_pointer = end;
-  }
-  result.slot_count = slot - result.slots;
-  return Outcome::whole;
+size_t read_stack(const arch::Frame& start, uint64_t code_epoch, uint64_t& hash,
+                  std::span<uintptr_t, kMaxWalkDepth> addresses) {
+  const uint64_t epoch_hash = hash_with(0, code_epoch);
+  return walk(start, hash,
+              [&](size_t depth, uintptr_t address) { return learn_rule(addresses[depth] = address, epoch_hash); });
 }
 
-bool leads_somewhere(_Unwind_Context* frame) {
+bool leads_somewhere(_Unwind_Context* frame, uint64_t code_epoch) {
   int is_interrupted = 0;
   const uintptr_t next_address = _Unwind_GetIPInfo(frame, &is_interrupted);
-  const uintptr_t key = is_interrupted != 0 ? next_address + 1 : next_address;
-  const Rule* known = rules.find(key);
-  const Rule rule = known != nullptr ? *known : learn_rule(key);
+  const Rule rule = learn_rule(is_interrupted != 0 ? next_address + 1 : next_address, hash_with(0, code_epoch));
   // Only compilers and libc write expressions.
-  if (rule.shape == Shape::expression) return true;
+  if (rule.shape() == Shape::expression) return true;
+  if (rule.shape() == Shape::outermost || rule.shape() == Shape::guessed) return false;
   const uintptr_t stack_pointer = _Unwind_GetCFA(frame);
-  const bool from_stack_pointer = rule.base_register == arch::kStackPointerColumn;
-  if (!from_stack_pointer &&
-      (rule.base_register >= 32 || (arch::kPreservedColumns >> rule.base_register & 1) == 0))
-    return false;
+  const bool from_stack_pointer = rule.base_register() == arch::kStackPointerColumn;
+  if (!from_stack_pointer && (arch::kPreservedColumns >> rule.base_register() & 1) == 0) return false;
   const uintptr_t frame_end =
-      (from_stack_pointer ? stack_pointer : _Unwind_GetGR(frame, rule.base_register)) + rule.offset;
+      (from_stack_pointer ? stack_pointer : _Unwind_GetGR(frame, rule.base_register())) + rule.end_bytes();
   // The return address, and the saved frame pointer below it.
   return is_readable(frame_end - sizeof frame_end, stack_pointer) &&
          (from_stack_pointer || is_readable(frame_end - 2 * sizeof frame_end, stack_pointer));
 }
 
-void reset_after_fork() {
-  rules.clear(false);
-}
-
 #else
 
-void follow(uint64_t /*code_epoch*/) {}
-Outcome walk(arch::Frame /*start*/, bool /*may_learn*/, Walk& /*result*/) {
-  return Outcome::unusual_frame;
+bool hash_stack(const arch::Frame& /*start*/, uint64_t /*code_epoch*/, uint64_t& /*hash*/) {
+  return false;
 }
-bool leads_somewhere(_Unwind_Context* /*frame*/) {
+size_t read_stack(const arch::Frame& /*start*/, uint64_t /*code_epoch*/, uint64_t& /*hash*/,
+                  std::span<uintptr_t, kMaxWalkDepth> /*addresses*/) {
+  return 0;
+}
+bool leads_somewhere(_Unwind_Context* /*frame*/, uint64_t /*code_epoch*/) {
   return true;
 }
-void reset_after_fork() {}
 
 #endif
 

@@ -1,5 +1,7 @@
-// What the unwind tables say of each return address. libgcc reads a rule once, and it is kept.
-// The caller holds stacks_lock.
+// Walking a stack by what the unwind tables say of each return address. libgcc reads each rule once, and it is
+// cached. That is many times faster than a general unwinder.
+//
+// `code_epoch` must change whenever code has been unloaded.
 #pragma once
 
 #include <unwind.h>
@@ -11,25 +13,20 @@
 
 namespace libstat::frame_rules {
 
-// Drops the rules if code has been unloaded.
-void follow(uint64_t code_epoch);
+// The most frames of a walk, the shim's own included.
+inline constexpr size_t kMaxWalkDepth = 144;
 
-struct Walk {
-  std::span<void*> addresses;
-  // The words of the stack that decided the walk, two for each address at most.
-  uintptr_t* slots;
-  size_t depth, slot_count;
-};
-enum class Outcome { whole, new_frame, unusual_frame };
+// Folds the stack's return addresses into `hash`. False if a frame is unusual, or its rule is not yet known.
+// It needs next to no stack.
+bool hash_stack(const arch::Frame& start, uint64_t code_epoch, uint64_t& hash);
 
-// Many times faster than a general unwinder, for a frame on the thread's own stack. Learning a new frame's
-// rule takes a kilobyte of stack or more.
-Outcome walk(arch::Frame start, bool may_learn, Walk& result);
+// The same, but it learns new rules and keeps the addresses, innermost first. Returns their number, or 0 if a
+// frame is unusual. Call it in a critical section.
+size_t read_stack(const arch::Frame& start, uint64_t code_epoch, uint64_t& hash,
+                  std::span<uintptr_t, kMaxWalkDepth> addresses);
 
 // GCC's unwinder believes every table, and hand-written assembly sometimes has a wrong one.
 // False if stepping out of this frame would read memory that is not there.
-bool leads_somewhere(_Unwind_Context* frame);
-
-void reset_after_fork();
+bool leads_somewhere(_Unwind_Context* frame, uint64_t code_epoch);
 
 }  // namespace libstat::frame_rules

@@ -1,170 +1,137 @@
 #include "shim/stacks/frames.h"
 
 #include <algorithm>
-#include <numeric>
-#include <utility>
 
 #include "shim/platform/budget.h"
-#include "shim/platform/flat_map.h"
+#include "shim/platform/critical_section.h"
+#include "shim/platform/hash.h"
+#include "shim/platform/per_image.h"
+#include "shim/stacks/cache.h"
 #include "shim/stacks/frame_rules.h"
-#include "shim/stacks/libunwind.h"
+#include "shim/stacks/frame_tree.h"
 #include "shim/stacks/modules.h"
-#include "shim/stacks/recent_stacks.h"
-#include "shim/stacks/unwind.h"
 
 namespace libstat {
+
+// The linker defines both.
+[[gnu::visibility("hidden")]] extern const char shim_image_start[] asm("__ehdr_start");
+[[gnu::visibility("hidden")]] extern const char shim_image_end[] asm("_end");
+
 namespace {
 
-constexpr uint32_t kMaxFrames = 8'000'000;
-constexpr size_t kMaxRememberedStacks = 2'000'000;
+using frame_rules::kMaxWalkDepth;
 
-FlatMap<uint32_t> stack_ids;  // by a hash of all the run-time addresses
-FlatMap<uint32_t> frame_ids;  // by caller and location
-uint32_t frame_count;
-// For mappings and waits. Heap samples have their own, which they would otherwise use up.
-constinit Budget<500, kMillisecond / 2> event_budget;
-uint64_t unloads_begun, unloads_ended;
+constexpr size_t kMaxDepth = 128;
+// What a new stack needs of the caller's, where a sandbox keeps us off our own.
+constexpr size_t kRoomNeededBytes = 24 << 10;
 
+// By a hash of the return addresses, and of all else that the answer depends on.
+LIBSTAT_BUFFER constinit Cache<24> known_stacks;
+// For mappings and waits. Heap samples have their own, which these would otherwise use up.
+LIBSTAT_PER_IMAGE constinit Budget<500, kMillisecond / 2> event_budget;
+
+struct Unloads {
+  uint64_t epoch, running_count;
+};
+constinit Unloads unloads{};
+
+// While code may be going, every caller gets an epoch of its own, so nothing cached is believed.
 uint64_t code_epoch() {
-  const uint64_t ended = load(unloads_ended);
-  const uint64_t begun = load(unloads_begun);
-  return 2 * begun + (begun == ended ? 0 : 1);
+  return load(unloads.running_count) == 0 ? load(unloads.epoch) : fetch_add(unloads.epoch, 1) + 1;
 }
 
-uint64_t frame_key(uint32_t caller_id, format::Location location) {
-  return hash_with(hash_with(0, caller_id), std::bit_cast<uint64_t>(location)) | 1;
+bool is_shim(uintptr_t address) {
+  return address >= address_of(shim_image_start) && address < address_of(shim_image_end);
 }
 
-// The last stack interned, outermost frame first. The next mostly shares its outer frames.
-struct Path {
+struct Walk {
   uint64_t code_epoch;
   size_t depth;
-  void* addresses[kMaxDepth];
-  uint32_t ids[kMaxDepth];
+  uintptr_t addresses[kMaxWalkDepth];
 };
-LIBSTAT_BUFFER Path last_path;
 
-// `locations` are outermost first. Returns the id of the first, or 0.
-uint32_t add_frames(uint32_t caller_id, std::span<const format::Location> locations) {
-  if (frame_count + locations.size() > kMaxFrames) {
-    trace::count_lost_record();
-    return 0;
-  }
-  auto* record = trace::add<format::FramesRecord>(locations.size_bytes());
-  if (record == nullptr) return 0;
-  record->first_id = frame_count + 1;
-  record->caller_id = caller_id;
-  record->count = locations.size();
-  std::ranges::copy(locations, trace::trailing<format::Location>(*record));
-  trace::commit(*record);
-  // The ids are known in advance, so the table's cache misses can overlap.
-  for (size_t i = 0; i < locations.size(); i++)
-    frame_ids.prefetch(frame_key(i == 0 ? caller_id : frame_count + i, locations[i]));
-  for (const format::Location location : locations) {
-    uint32_t* slot = frame_ids.find_or_add(frame_key(caller_id, location));
-    caller_id = ++frame_count;
-    if (slot != nullptr) *slot = caller_id;
-  }
-  return record->first_id;
+_Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
+  Walk& walk = *static_cast<Walk*>(argument);
+  const uintptr_t address = _Unwind_GetIP(frame);
+  if (address == 0) return _URC_END_OF_STACK;
+  if (is_shim(address)) return _URC_NO_REASON;
+  walk.addresses[walk.depth++] = address;
+  return walk.depth < kMaxDepth && frame_rules::leads_somewhere(frame, walk.code_epoch) ? _URC_NO_REASON
+                                                                                        : _URC_END_OF_STACK;
 }
 
-uint32_t intern(std::span<void* const> addresses, uint64_t epoch) {
-  Path& path = last_path;
-  if (path.code_epoch != epoch || epoch % 2 != 0) path.depth = 0;
-  path.code_epoch = epoch;
-  const auto outermost = addresses.rbegin();
-  size_t known =
-      std::mismatch(path.addresses, path.addresses + path.depth, outermost, addresses.rend()).first -
-      path.addresses;
-
-  LIBSTAT_BUFFER static format::Location locations[kMaxDepth];
-  ModuleFinder modules(epoch);
-  for (size_t i = addresses.size(); i-- > known;) {
-    path.addresses[i] = outermost[static_cast<ptrdiff_t>(i)];
-    locations[i] = modules.locate(address_of(path.addresses[i]));
+uint32_t frame_id_of(const Walk& walk) {
+  // Filled from the end, since the tree starts at the outermost frame.
+  format::Location locations[kMaxDepth];
+  size_t depth = 0;
+  ModuleFinder modules(walk.code_epoch);
+  for (const uintptr_t address : std::span(walk.addresses, walk.depth)) {
+    // Some threads' stacks end in a return address of 0.
+    if (address == 0 || is_shim(address)) continue;
+    const format::Location location = locations[kMaxDepth - ++depth] = modules.locate(address);
     // Whatever an unwinder finds beyond code that has no module is a guess.
-    if (locations[i].module_id == 0 && i > 0) {
-      path.depth = 0;
-      return intern(addresses.first(addresses.size() - i), epoch);
-    }
+    if (location.module_id == 0 || depth == kMaxDepth) break;
   }
-  const auto caller_of = [&](size_t i) { return i == 0 ? 0 : path.ids[i - 1]; };
-  for (; known < addresses.size(); known++) {
-    const uint32_t* id = frame_ids.find(frame_key(caller_of(known), locations[known]));
-    if (id == nullptr) break;
-    path.ids[known] = *id;
-  }
-  path.depth = known;
-  if (known < addresses.size()) {
-    const uint32_t first_id = add_frames(caller_of(known), {locations + known, addresses.size() - known});
-    if (first_id == 0) return 0;
-    std::iota(path.ids + known, path.ids + addresses.size(), first_id);
-    path.depth = addresses.size();
-  }
-  return caller_of(addresses.size());
+  return intern_frames(std::span(locations).last(depth));
+}
+
+[[gnu::noinline]] uint32_t capture_new_stack(const arch::Frame& start, uint64_t epoch, uint64_t hash,
+                                             StackResolver resolve, uint32_t owner) {
+  uint32_t answer = 0;
+  const auto capture = [&] {
+    Walk walk;
+    walk.code_epoch = epoch;
+    walk.depth = frame_rules::read_stack(start, epoch, hash, walk.addresses);
+    const bool is_plain = walk.depth != 0;
+    if (!is_plain) _Unwind_Backtrace(add_frame, &walk);
+    const uint32_t frame_id = frame_id_of(walk);
+    answer = resolve(frame_id, owner);
+    if (is_plain && frame_id != 0 && answer != 0) known_stacks.insert(hash, answer);
+  };
+  const bool has_room = is_on_own_stack(address_of(&answer), kRoomNeededBytes);
+  return critical_section(capture, !has_room) ? answer : resolve(0, owner);
 }
 
 }  // namespace
 
-uint32_t capture_stack() {
-  if (trace::identity.stack_mode == format::StackMode::off) return 0;
+[[gnu::noinline]] uint32_t capture_stack(StackResolver resolve, uint32_t owner) {
+  const arch::Frame start = arch::here();
   const uint64_t epoch = code_epoch();
-  const uintptr_t base = address_of(__builtin_frame_address(0));
-  if (const uint32_t recent = recent_stacks::find(base, epoch); recent != 0) return recent;
-  const auto [addresses, slots] = unwind(epoch);
-  if (epoch % 2 != 0) return intern(addresses, epoch);
+  const uint64_t seed = hash_with(hash_with(epoch, reinterpret_cast<uintptr_t>(resolve) << 16),
+                                  uint64_t{trace::identity.image_id} << 32 | owner);
+  uint64_t hash = seed;
+  const uint32_t known = frame_rules::hash_stack(start, epoch, hash) ? known_stacks.table().find(hash) : 0;
+  // `start` is passed by reference, which keeps this frame in place.
+  return known != 0 ? known : capture_new_stack(start, epoch, seed, resolve, owner);
+}
 
-  // A sum, so that no frame waits for the one before it.
-  uint64_t hash = hash_with(0, epoch);
-  for (size_t i = 0; i < addresses.size(); i++) hash += hash_with(i << 56, address_of(addresses[i]));
-  if (stack_ids.size() >= kMaxRememberedStacks) stack_ids.clear();
-  uint32_t* id = stack_ids.find_or_add(hash | 1);
-  if (id == nullptr) return intern(addresses, epoch);
-  // Only a stack that has come twice is likely to come again, and the commonest soon have their turn.
-  constexpr uint64_t kRepeatsPerLesson = 251;
-  static uint64_t repeat_count;
-  if (*id != 0 && ++repeat_count % kRepeatsPerLesson == 0) recent_stacks::remember(base, epoch, slots, *id);
-  if (*id == 0) *id = intern(addresses, epoch);
-  return *id;
+uint32_t try_capture_stack(Work& work, bool important) {
+  const format::StackMode mode = trace::identity.stack_mode;
+  if (mode == format::StackMode::off ||
+      (!important && mode != format::StackMode::all && event_budget.credit_ns(work.start_ns) < 0))
+    return 0;
+  const uint32_t id = capture_stack([](uint32_t frame_id, uint32_t /*owner*/) { return frame_id; }, 0);
+  if (!important) event_budget.spend(work.start_ns, work.elapsed_ns());
+  return id;
 }
 
 format::Location locate(uintptr_t address) {
   return ModuleFinder(code_epoch()).locate(address);
 }
 
-uint32_t try_capture_stack(Work& work, bool important) {
-  if (!important && trace::identity.stack_mode != format::StackMode::all &&
-      event_budget.credit_ns(work.start_ns) < 0)
-    return 0;
-  const HoldingStacks holding(5 * kMillisecond);
-  if (!holding) return 0;
-  const uint32_t id = capture_stack();
-  if (!important) event_budget.spend(work.start_ns, work.elapsed_ns());
-  return id;
-}
-
 void warm_up_unwinders() {
-  const HoldingStacks holding;
-  if (holding && trace::identity.stack_mode != format::StackMode::off) use_each_unwinder(code_epoch());
+  if (trace::identity.stack_mode == format::StackMode::off) return;
+  const auto stop = [](_Unwind_Context* /*frame*/, void* /*unused*/) { return _URC_END_OF_STACK; };
+  critical_section([&] { _Unwind_Backtrace(stop, nullptr); });
 }
 
 void begin_unloading() {
-  fetch_add(unloads_begun, 1);
+  fetch_add(unloads.running_count, 1);
 }
 
 void end_unloading() {
-  fetch_add(unloads_ended, 1);
-}
-
-void reset_frames_after_fork(bool consistent) {
-  stack_ids.clear(consistent);
-  frame_ids.clear(consistent);
-  if (std::exchange(frame_count, 0) != 0) last_path.depth = 0;
-  recent_stacks::forget_all();
-  reset_modules_after_fork(consistent);
-  if (consistent) return;
-  libunwind::give_up();
-  frame_rules::reset_after_fork();
+  fetch_add(unloads.epoch, 1);
+  fetch_add(unloads.running_count, -1);
 }
 
 }  // namespace libstat

@@ -6,18 +6,17 @@
 
 namespace libstat {
 
-// The caller holds stacks_lock for as long as one lives.
+// Lock-free. `code_epoch` must change whenever code has been unloaded.
 class ModuleFinder {
  public:
-  explicit ModuleFinder(uint64_t code_epoch);
+  explicit ModuleFinder(uint64_t code_epoch) : code_epoch_(code_epoch) {}
   format::Location locate(uintptr_t address);
 
  private:
+  uint64_t code_epoch_;
   // The last module found, since neighbouring frames mostly share one.
   uintptr_t start_ = 0, end_ = 0, bias_ = 0;
   uint16_t id_ = 0;
 };
-
-void reset_modules_after_fork(bool consistent);
 
 }  // namespace libstat

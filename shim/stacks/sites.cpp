@@ -1,151 +1,195 @@
 #include "shim/stacks/sites.h"
 
+#include <sys/single_threaded.h>
+
 #include <algorithm>
-#include <utility>
+#include <bit>
 
-#include "shim/stacks/dense_blocks.h"
+#include "shim/format/history.h"
+#include "shim/platform/hash_trie.h"
+#include "shim/platform/per_image.h"
+#include "shim/stacks/blocks.h"
+#include "shim/stacks/frames.h"
+#include "shim/stacks/radix_array.h"
 
-namespace libstat {
+namespace libstat::sites {
 namespace {
 
-FlatMap<format::SiteRecord*> sites;  // by frame id + 1
+using format::Estimate;
+using format::SiteRecord;
 
-bool has_parents_tables;
-uint16_t fork_depth;
+// Past either limit, all threads but the first share their sites, so that the trace stays bounded.
+constexpr uint32_t kMaxOwningThreads = 1024, kMaxOwnedSites = 1 << 18;
+// Past the first limit, a site gets a history only if it holds one part in kHistoryParts of the heap.
+constexpr uint32_t kMaxMinorHistories = 8192, kMaxHistories = 65536;
+constexpr uint64_t kHistoryParts = 16384;
 
-void drop_tables(bool consistent) {
-  has_parents_tables = false;
-  fork_depth++;
-  if (!consistent) sampled_blocks.clear(false);
-  sites.clear(consistent);
-  dense_blocks::clear(consistent);
-  reset_frames_after_fork(consistent);
+struct Site {
+  SiteRecord* record;
+  format::SiteHistoryRecord* history;
+  uint64_t changed_tick;
+  bool is_shared;
+};
+// Ids go on over a fork, so that an inherited block names none of the child's sites.
+constinit IdTable<Site> all_sites;
+
+struct State {
+  HashTrie<uint32_t> ids;  // by thread and frame
+  format::SamplingRecord* record = nullptr;
+  uint64_t start_ns = 0;
+  uint32_t first_id = 0, owning_thread_count = 0, history_count = 0;
+};
+LIBSTAT_PER_IMAGE constinit State state;
+
+uint32_t lose_site() {
+  trace::count_lost_record();
+  return 0;
 }
 
-format::SiteRecord* site_of(uint32_t frame_id) {
-  format::SiteRecord** site = sites.find_or_add(uint64_t{frame_id} + 1);
-  if (site == nullptr) return nullptr;
-  if (*site == nullptr && (*site = trace::add<format::SiteRecord>()) != nullptr) {
-    (*site)->frame_id = frame_id;
-    trace::commit(**site);
+uint32_t find_or_add_site(uint32_t frame_id, uint32_t tid) {
+  const uint64_t key = uint64_t{tid} << 32 | frame_id;
+  if (const uint32_t* known = state.ids.find(key); known != nullptr) return *known;
+  // Once the ids have run out, a record would only waste room.
+  if (all_sites.size() >= IdTable<Site>::kMaxId) return lose_site();
+  auto* record = trace::add<SiteRecord>();
+  if (record == nullptr) return 0;
+  const uint32_t id = all_sites.add(1);
+  if (id == 0) return lose_site();
+  all_sites[id] = {record, nullptr, 0, tid == 0};
+  record->frame_id = frame_id;
+  record->id = id;
+  record->tid = static_cast<int32_t>(tid);
+  trace::commit(*record);
+  state.ids.insert(key, id);
+  return id;
+}
+
+// The tid that the thread's sites have, or 0.
+uint32_t owner_of(Thread& thread) {
+  SamplerState& own = thread.sampling;
+  const int32_t tid = thread.record->tid;
+  if (tid == trace::identity.pid) return static_cast<uint32_t>(tid);
+  // An ended thread's state passes to a new one.
+  if (own.tid != tid) {
+    own.owns_sites =
+        load(state.owning_thread_count) < kMaxOwningThreads && fetch_add(state.owning_thread_count, 1) < kMaxOwningThreads;
+    own.tid = tid;
   }
-  return *site;
+  return own.owns_sites && all_sites.size() - state.first_id + 1 < kMaxOwnedSites ? static_cast<uint32_t>(tid) : 0;
 }
 
 // A sample x taken with probability 1/w adds w*x to the sum, and w*(w-1)*x*x to its variance.
-[[gnu::noinline]] void add_variance(format::Estimate& estimate, int64_t amount, uint32_t weight) {
+void add_variance(Estimate& estimate, int64_t amount, uint32_t weight) {
   const auto x = static_cast<double>(amount);
-  estimate.variance = std::max(0.0, estimate.variance + x * __builtin_fabs(x) * weight * (weight - 1));
+  std::atomic_ref(estimate.variance).fetch_add(x * __builtin_fabs(x) * weight * (weight - 1));
 }
 
-void add(format::Estimate& estimate, int64_t amount, uint32_t weight) {
-  estimate.value += static_cast<uint64_t>(amount) * weight;
+[[gnu::always_inline]] inline void add(uint64_t& sum, uint64_t amount, bool is_shared) {
+  if (is_shared) {
+    fetch_add(sum, amount);
+  } else {
+    sum += amount;
+  }
+}
+
+struct Change {
+  Estimate& estimate;
+  int64_t amount;
+  bool is_shared;
+};
+
+[[gnu::noinline]] void add_variances(std::initializer_list<Change> changes, uint32_t weight) {
+  for (const Change& change : changes) add_variance(change.estimate, change.amount, weight);
+}
+
+[[gnu::always_inline]] inline void apply(uint32_t weight, auto... changes) {
+  (add(changes.estimate.value, static_cast<uint64_t>(changes.amount) * weight, changes.is_shared), ...);
   if (weight == 1) return;
   const FloatScope own_arithmetic;
-  add_variance(estimate, amount, weight);
-  // Rounding must not leave an error on nothing.
-  if (estimate.value == 0) estimate.variance = 0;
+  add_variances({changes...}, weight);
 }
 
-void add_live(format::SiteRecord& site, int64_t bytes, uint32_t weight) {
-  const uint64_t epoch = load(trace::process->heap.peak_epoch);
-  if (site.peak_epoch != epoch) {
-    site.live_at_peak_bytes = site.live_bytes;
-    store(site.peak_epoch, epoch);
-    keep_order();
+format::SiteHistoryRecord* add_history(uint32_t site_id, uint64_t live_bytes) {
+  const auto heap_bytes = static_cast<uint64_t>(load(trace::process->heap.live_bytes));
+  const uint32_t limit = live_bytes < heap_bytes / kHistoryParts ? kMaxMinorHistories : kMaxHistories;
+  auto* history = load(state.history_count) < limit ? trace::add<format::SiteHistoryRecord>() : nullptr;
+  if (history == nullptr) {
+    if (state.record != nullptr) store(state.record->lacks_histories, 1);
+    return nullptr;
   }
-  add(site.live_bytes, bytes, weight);
+  fetch_add(state.history_count, 1);
+  history->site_id = site_id;
+  trace::commit(*history);
+  return history;
 }
 
-void add_call(format::SiteRecord& site, size_t requested_bytes, size_t slop_bytes, uint32_t weight) {
-  site.sample_count++;
-  add(site.allocation_count, 1, weight);
-  add(site.allocated_bytes, static_cast<int64_t>(requested_bytes), weight);
-  add(site.slop_bytes, static_cast<int64_t>(slop_bytes), weight);
+[[gnu::noinline]] void extend_history(Site& site, uint32_t site_id, uint64_t tick) {
+  const uint64_t before_tick = load(site.changed_tick);
+  const Estimate& live = site.record->live_bytes;
+  const uint64_t live_bytes = load(live.value);
+  const uint64_t word = format::PackedEstimate::pack(live_bytes, std::bit_cast<uint64_t>(load(live.variance)));
+  if (tick <= before_tick || !replace(site.changed_tick, before_tick, tick)) return;
+  const bool has_passed_moment = tick - tick % format::moment_spacing(tick) > before_tick;
+  if (load(site.history) == nullptr && has_passed_moment && live_bytes != 0)
+    replace(site.history, nullptr, add_history(site_id, live_bytes));
+  if (auto* history = load(site.history); history != nullptr) history->fill(before_tick, tick, word);
+  raise_to(site.record->changed_tick, tick);
 }
 
-uint32_t birth_mark(const Thread& thread) {
-  const format::SizeCounters& sizes = thread.record->heap.sizes;
-  uint64_t unsettled = 0;
-  for (const int64_t word : sizes.pending)
-    unsettled += static_cast<uint64_t>(word >> format::SizeCounters::kCallShift);
-  return static_cast<uint32_t>(hash_with(0, address_of(&thread)) + thread.sampling.settled_count + unsettled);
+// The figures at the peak and at earlier moments are saved only when the live bytes are about to change.
+[[gnu::always_inline]] inline void before_change(Site& site, uint32_t site_id, uint64_t now_ns) {
+  SiteRecord& record = *site.record;
+  const uint64_t epoch = load(trace::process->heap.peak_epoch);
+  if (const uint64_t seen = load(record.peak_epoch); seen != epoch) {
+    const Estimate live{load(record.live_bytes.value), load(record.live_bytes.variance)};
+    if (replace(record.peak_epoch, seen, epoch)) record.live_at_peak_bytes = live;
+  }
+  if (now_ns >= state.start_ns + (load(site.changed_tick) + 1) * format::kTickNs)
+    extend_history(site, site_id, (now_ns - state.start_ns) / format::kTickNs);
 }
 
-bool is_dense(size_t requested_bytes) {
-  return trace::identity.stack_mode == format::StackMode::all && requested_bytes <= dense_blocks::kMaxBytes;
+// Any thread may free a site's blocks.
+bool has_other_threads() {
+  return __libc_single_threaded == 0;
 }
 
 }  // namespace
 
-bool put_sampled_block(const void* block, const SampledBlock& sampled) {
-  if (!is_dense(sampled.requested_bytes)) {
-    SampledBlock* slot = sampled_blocks.find_or_add(address_of(block));
-    if (slot != nullptr) *slot = sampled;
-    return slot != nullptr;
-  }
-  uint32_t* cell = dense_blocks::find(address_of(block), true);
-  if (cell == nullptr) return false;
-  *cell = static_cast<uint32_t>(sampled.site->frame_id + 1);
-  dense_blocks::live_bytes += sampled.requested_bytes;
-  return true;
+void start_image(uint64_t start_ns) {
+  state.start_ns = start_ns;
+  state.first_id = all_sites.size() + 1;
+  if ((state.record = trace::add<format::SamplingRecord>()) == nullptr) return;
+  state.record->start_ns = start_ns;
+  state.record->tables_address = address_of(&sampled_blocks::tables);
+  state.record->first_site_id = state.first_id;
+  trace::commit(*state.record);
 }
 
-SampledBlock take_sampled_block(const Thread& thread, const void* block, size_t requested_bytes) {
-  SampledBlock sampled{};
-  if (!is_dense(requested_bytes)) {
-    sampled_blocks.take(address_of(block), sampled);
-    return sampled;
-  }
-  dense_blocks::live_bytes -= std::min<uint64_t>(requested_bytes, dense_blocks::live_bytes);
-  uint32_t* cell = dense_blocks::find(address_of(block), false);
-  format::SiteRecord** site = cell == nullptr || *cell == 0 ? nullptr : sites.find(std::exchange(*cell, 0));
-  // The cell has no room for a birth, but the thread knows its latest blocks.
-  const bool is_young =
-      std::ranges::find(thread.sampling.latest_blocks, block) != std::end(thread.sampling.latest_blocks);
-  return {requested_bytes, fork_depth, site == nullptr ? nullptr : *site, 1,
-          birth_mark(thread) - (is_young ? 0 : UINT16_MAX)};
+uint32_t of_caller(Thread& thread) {
+  return trace::identity.stack_mode == format::StackMode::off ? find_or_add_site(0, 0)
+                                                              : capture_stack(find_or_add_site, owner_of(thread));
 }
 
-const format::SiteRecord* add_sampled_block(Thread& thread, const void* block, size_t requested_bytes,
-                                            size_t slop_bytes, uint32_t weight) {
-  format::SiteRecord* site = site_of(capture_stack());
-  if (site == nullptr ||
-      !put_sampled_block(block, {requested_bytes, fork_depth, site, weight, birth_mark(thread)}))
-    return nullptr;
-  thread.sampling
-      .latest_blocks[thread.sampling.latest_block_count++ % std::size(thread.sampling.latest_blocks)] = block;
-  add_call(*site, requested_bytes, slop_bytes, weight);
-  add(site->live_count, 1, weight);
-  add_live(*site, static_cast<int64_t>(requested_bytes), weight);
-  return site;
+void count_allocation(const format::BlockSample& sample, size_t slop_bytes) {
+  Site& site = all_sites[sample.site_id];
+  SiteRecord& record = *site.record;
+  const auto bytes = static_cast<int64_t>(sample.requested_bytes);
+  before_change(site, sample.site_id, sample.birth_ns);
+  add(record.sample_count, 1, site.is_shared);
+  apply(sample.weight, Change{record.allocation_count, 1, site.is_shared},
+        Change{record.allocated_bytes, bytes, site.is_shared},
+        Change{record.slop_bytes, static_cast<int64_t>(slop_bytes), site.is_shared},
+        Change{record.live_count, 1, has_other_threads()}, Change{record.live_bytes, bytes, has_other_threads()});
 }
 
-const format::SiteRecord* add_brief_block(size_t requested_bytes, size_t slop_bytes, uint32_t weight) {
-  format::SiteRecord* site = site_of(capture_stack());
-  if (site == nullptr) return nullptr;
-  add_call(*site, requested_bytes, slop_bytes, weight);
-  add(site->short_lived_count, 1, weight);
-  return site;
+void count_free(const format::BlockSample& sample, bool is_short_lived, uint64_t now_ns) {
+  if (sample.site_id < state.first_id) return;
+  Site& site = all_sites[sample.site_id];
+  SiteRecord& record = *site.record;
+  before_change(site, sample.site_id, now_ns);
+  apply(sample.weight, Change{record.live_count, -1, has_other_threads()},
+        Change{record.live_bytes, -static_cast<int64_t>(sample.requested_bytes), has_other_threads()});
+  if (is_short_lived) apply(sample.weight, Change{record.short_lived_count, 1, site.is_shared});
 }
 
-void count_sampled_free(const Thread& thread, const SampledBlock& block) {
-  if (block.fork_depth != fork_depth) return;
-  add_live(*block.site, -static_cast<int64_t>(block.requested_bytes), block.weight);
-  add(block.site->live_count, -1, block.weight);
-  if (birth_mark(thread) - block.birth <= format::kShortLifeAllocations)
-    add(block.site->short_lived_count, 1, block.weight);
-}
-
-HoldingStacks::HoldingStacks(uint64_t patience_ns) : Holding(stacks_lock, patience_ns) {
-  if (*this && has_parents_tables) drop_tables(true);
-}
-
-void reset_sites_after_fork() {
-  // Most forks call exec before they need a table. If the lock is the caller's, a signal handler has forked
-  // in the middle of our work, which the child is about to finish.
-  has_parents_tables = true;
-  if (!stacks_lock.is_held_by_caller() && stacks_lock.reset_and_tell_if_held()) drop_tables(false);
-}
-
-}  // namespace libstat
+}  // namespace libstat::sites
