@@ -9,13 +9,13 @@
 
 #include "shim/hooks/next.h"
 #include "shim/hooks/redirect.h"
+#include "shim/platform/critical_section.h"
 #include "shim/platform/elf.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/rebind.h"
 #include "shim/process/environment.h"
 #include "shim/process/image.h"
 #include "shim/process/threads.h"
-#include "shim/stacks/libunwind.h"
 #include "shim/trace/thread.h"
 
 namespace libstat {
@@ -28,7 +28,7 @@ bool start_loaded() {
   bind_imports_to_libc();
   const LoadedObject libc = LoadedObject::libc();
   clocks.read = reinterpret_cast<decltype(clocks.read)>(libc.function("clock_gettime"));
-  const bool wanted = getauxval(AT_SECURE) == 0 && is_first_copy_of_shim() &&
+  const bool wanted = getauxval(AT_SECURE) == 0 && is_ahead_of_libc() && is_first_copy_of_shim() &&
                       LoadedObject::executable().symbol("libstat_do_not_record") == nullptr;
   const uint32_t flags = find_allocator();
   complete_allocator_swap();
@@ -46,6 +46,18 @@ void settle_state(bool recording) {
     local.thread = &unattached_thread;
   }
   store(state, recording ? State::recording : State::off);
+}
+
+// Ends the recording if the file is no longer our trace. Other threads may be in a hook, so all that they
+// reach stays in place.
+bool keeps_trace() {
+  const Thread& thread = *local.thread;
+  const bool is_intact = thread.record != nullptr ? trace::is_intact(*thread.slot)
+                                                  : load(trace::header->start_ns) == trace::seal;
+  if (is_intact) return true;
+  if (!load(trace::is_abandoned)) trace::abandon();
+  store(state, State::off);
+  return false;
 }
 
 void prepare_fork() {
@@ -69,11 +81,6 @@ void prepare_fork() {
   pthread_atfork(prepare_fork, image::finish_fork, start_fork_child);
   // Registered before the program's handlers and the loader's, so it runs after them all.
   on_exit([](int status, void* /*unused*/) { image::finish(status); }, nullptr);
-  const format::StackMode mode = trace::identity.stack_mode;
-  if ((mode == format::StackMode::all || mode == format::StackMode::gap) &&
-      !libunwind::load(reinterpret_cast<void* (*)(const char*, int)>(next_address(Symbol::dlopen)))) {
-    trace::set_flag(format::kSlowUnwinder);
-  }
   errno = saved_errno;
 }
 
@@ -90,10 +97,12 @@ Thread* attach_thread() {
   const InsideScope inside(Inside::shim);
   if (seen == State::cold) {
     if (replace(state, State::cold, State::starting)) settle_state(start_loaded());
+  } else if (!keeps_trace()) {
+    return nullptr;
   } else if (threads::were_wiped()) {
-    settle_state(image::start_forked());
+    critical_section([] { settle_state(image::start_forked()); });
   } else if (!std::exchange(local.was_adopted, true)) {
-    threads::adopt();
+    critical_section([] { threads::adopt(); });
   }
   return local.thread->record != nullptr ? local.thread : nullptr;
 }
@@ -104,7 +113,7 @@ void start_fork_child() {
   if (!image::is_forking()) return;
   const InsideScope inside(Inside::shim);
   threads::wipe();
-  settle_state(image::start_forked());
+  if (keeps_trace()) settle_state(image::start_forked());
 }
 
 }  // namespace libstat

@@ -213,6 +213,13 @@ std::vector<Note> trace_notes(const Trace& trace) {
                              "process", "processes")),
          kAllKeys});
   }
+  if ((header.flags & format::kRecordingStopped) != 0) {
+    notes.push_back(
+        {"recording_stopped",
+         "a process stopped recording when the trace was cut short or written to, or its disk "
+         "filled up, so all that it did afterwards is missing; record it again, into a file of its own",
+         kAllKeys});
+  }
   if (header.lost_process_count > 0) {
     notes.push_back({"processes_lost",
                      fmt::format("the trace had no room for {}; {}",
@@ -223,7 +230,8 @@ std::vector<Note> trace_notes(const Trace& trace) {
 }
 
 std::string why_no_process(const Trace& trace) {
-  if (trace.truncated || trace.damaged_count > 0 || trace.header.lost_process_count > 0) {
+  if (trace.truncated || trace.damaged_count > 0 || trace.header.lost_process_count > 0 ||
+      (trace.header.flags & format::kRecordingStopped) != 0) {
     return trace_notes(trace).front().message;
   }
   return trace.in_use ? "none has started yet; try again"

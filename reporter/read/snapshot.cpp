@@ -171,8 +171,16 @@ bool is_sound(const format::SiteRecord& record) {
   const std::array estimates{record.allocated_bytes,    record.allocation_count, record.live_bytes,
                              record.live_at_peak_bytes, record.slop_bytes,       record.short_lived_count,
                              record.live_count};
-  return are_counts(record.sample_count) &&
+  return are_counts(record.sample_count) && record.changed_tick <= kLargestValue / format::kTickNs &&
          std::all_of(estimates.begin(), estimates.end(), is_sound_estimate);
+}
+
+bool is_sound(const format::SamplingRecord& record) {
+  return are_counts(record.start_ns);
+}
+
+bool is_sound(const format::SiteHistoryRecord& record) {
+  return record.site_id <= UINT32_MAX;
 }
 
 bool is_sound(const format::MappingSiteRecord& record) {

@@ -37,6 +37,8 @@ bool is_sound(const format::ProcessRecord& record);
 bool is_sound(const format::SampleRecord& record);
 bool is_sound(const format::ChildRecord& record);
 bool is_sound(const format::SiteRecord& record);
+bool is_sound(const format::SamplingRecord& record);
+bool is_sound(const format::SiteHistoryRecord& record);
 bool is_sound(const format::MappingSiteRecord& record);
 bool is_sound(const format::LockRecord& record);
 bool is_sound(const format::LockOriginRecord& record);

@@ -35,6 +35,7 @@ class ImageReader {
     using enum format::RecordKind;
     switch (kind) {
       case unfinished:
+      case mapping_tables:
         return true;
       case process:
         return add_process(record);
@@ -51,7 +52,11 @@ class ImageReader {
       case frames:
         return add_frames(record);
       case site:
-        return add_plain(record, image_.sites);
+        return add_plain(record, image_.sites, format::kFormat1SiteBytes);
+      case sampling:
+        return add_plain(record, image_.sampling);
+      case site_history:
+        return add_plain(record, image_.site_histories);
       case mapping_site:
         return add_plain(record, image_.mappings);
       case lock:
@@ -230,11 +235,16 @@ void read_launched(Trace& trace) {
 }  // namespace
 
 void require_trace_header(Bytes bytes, const std::string& path) {
-  if (bytes.empty()) throw Error(path + ": is empty; record a trace with `statreport run -- PROGRAM`");
+  if (bytes.empty())
+    throw Error(path +
+                ": is empty; if it was truncated while a program recorded into it, that recording is lost; "
+                "record a trace with `statreport run -- PROGRAM`");
   format::FileHeader header{};
   std::memcpy(&header, bytes.data(), std::min(bytes.size(), sizeof header));
   if (header.magic != format::kTraceMagic) {
-    throw Error(path + ": is not a libstat trace; record one with `statreport run -- PROGRAM`");
+    throw Error(
+        path +
+        ": is not a libstat trace, or has been overwritten; record one with `statreport run -- PROGRAM`");
   }
   if (header.version > format::kTraceVersion) {
     throw Error(fmt::format("{}: format {} is newer than this statreport ({}); upgrade it", path,

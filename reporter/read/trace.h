@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "shim/format/history.h"
 #include "shim/format/locks.h"
 #include "shim/format/process.h"
 #include "shim/format/stacks.h"
@@ -44,6 +45,8 @@ struct Image {
   std::vector<RecordedModule> modules;
   std::vector<RecordedFrames> frames;
   std::vector<format::SiteRecord> sites;
+  std::vector<format::SamplingRecord> sampling;  // one, from format 2
+  std::vector<format::SiteHistoryRecord> site_histories;
   std::vector<format::MappingSiteRecord> mappings;
   std::vector<format::LockRecord> locks;
   std::vector<format::LockOriginRecord> lock_origins;

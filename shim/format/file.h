@@ -36,6 +36,9 @@ enum class RecordKind : uint32_t {
   lock_origin,
   wait_site,
   thread_locks,
+  sampling,
+  site_history,
+  mapping_tables,
 };
 
 // The size is stored first and the kind last. A size of 0 ends the extent.
@@ -79,10 +82,11 @@ struct ChildRecord {
 };
 
 enum RunFlag : uint32_t {
-  kFirstPidOnly = 1U << 0,  // LIBSTAT_CHILDREN=0
-  kNoArguments = 1U << 1,   // LIBSTAT_ARGS=0
-  kKeepReserve = 1U << 2,   // some process can no longer grow the file, so the others grow it ahead
-  kScanAtExit = 1U << 8,    // `run --leaks`: new blocks are cleared, and every process keeps its records
+  kFirstPidOnly = 1U << 0,      // LIBSTAT_CHILDREN=0
+  kNoArguments = 1U << 1,       // LIBSTAT_ARGS=0
+  kKeepReserve = 1U << 2,       // some process can no longer grow the file, so the others grow it ahead
+  kRecordingStopped = 1U << 3,  // some process found the file cut short or overwritten, or its disk full
+  kScanAtExit = 1U << 8,        // `run --leaks`: new blocks are cleared, and every process keeps its records
 };
 
 struct FileHeader {

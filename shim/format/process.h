@@ -33,6 +33,7 @@ struct Residency {
   uint64_t file_bytes;    // code, static data, and mapped files
   uint64_t profiler_bytes;
   uint64_t untouched_bytes;  // live but not resident, so no part of rss_bytes
+  uint64_t stack_bytes;      // in format 1, which has them in "other", always 0
 };
 
 // One point of the timeline. Samples lie in the file in any order. When the timeline is full,
@@ -58,7 +59,6 @@ struct SampleRecord {
   uint64_t mean_live_bytes;
   uint64_t max_live_bytes;
   Residency residency;  // the highest RSS seen in that time
-  uint64_t unused;
 };
 
 // What the threads have published of their balances. docs/architecture.md derives the error bound.

@@ -5,7 +5,7 @@
 #include "shim/heap/sized_word.h"
 #include "shim/memory/residency.h"
 #include "shim/memory/shadow.h"
-#include "shim/stacks/dense_blocks.h"
+#include "shim/stacks/blocks.h"
 
 namespace libstat {
 namespace {
@@ -63,7 +63,7 @@ void identify_allocator(const LoadedObject& library, bool defines_whole_family) 
     allocator.end = address_of(found.dlfo_map_end);
   }
   shadow::joins_leaves = heap_extent.all_seen = allocator.kind != AllocatorKind::unknown;
-  dense_blocks::cell_shift =
+  sampled_blocks::tables.cell_shift =
       allocator.kind == AllocatorKind::chunks ? chunk::kCellShift : size_class::kCellShift;
   heap_extent.touches_only_blocks = allocator.kind == AllocatorKind::chunks;
   // tcmalloc leaves a growing block room to grow further.

@@ -11,10 +11,12 @@
 #include <cstdio>
 
 #include "shim/hooks/system_call.h"
+#include "shim/platform/per_image.h"
 #include "shim/process/environment.h"
 #include "shim/process/image.h"
 #include "shim/start.h"
 #include "shim/timeline/timeline.h"
+#include "shim/trace/bus_errors.h"
 #include "shim/trace/readable.h"
 
 namespace libstat {
@@ -23,19 +25,29 @@ namespace {
 using format::ChildEvent;
 using Strings = char* const*;
 
+// For a call that starts a program, which inherits our signals.
+template <class Launch>
+auto with_programs_signals(Launch launch) {
+  const bool is_revealed = bus_errors::reveal();
+  const auto result = launch();
+  if (is_revealed) bus_errors::conceal();
+  return result;
+}
+
 template <class Launch>
 int with_run_variable(Strings variables, Launch launch) {
-  const size_t room =
-      current_thread() == nullptr || !is_readable(variables) ? 0 : environment::room_for_child(variables);
-  return launch(room == 0
-                    ? variables
-                    : environment::for_child(variables, static_cast<char**>(alloca(room * sizeof(char*)))));
+  const size_t room = current_thread() == nullptr || !are_strings_readable(variables)
+                          ? 0
+                          : environment::room_for_child(variables);
+  if (room != 0)
+    variables = environment::for_child(variables, static_cast<char**>(alloca(room * sizeof(char*))));
+  return with_programs_signals([&] { return launch(variables); });
 }
 
 template <class Exec>
 int replace_image(Strings arguments, Strings variables, Exec exec) {
-  format::ChildRecord* record =
-      children::note_exec(current_thread() != nullptr && is_readable(arguments) ? arguments : nullptr);
+  format::ChildRecord* record = children::note_exec(
+      current_thread() != nullptr && are_strings_readable(arguments) ? arguments : nullptr);
   const int result = with_run_variable(variables, exec);
   children::withdraw(record);
   return result;
@@ -71,16 +83,16 @@ int spawn(Symbol symbol, pid_t* pid, const char* path, const posix_spawn_file_ac
 format::ChildRecord* note_shell(const char* command) {
   if (command == nullptr || current_thread() == nullptr) return nullptr;
   const char* const arguments[] = {"sh", "-c", command, nullptr};
-  return children::note_start(ChildEvent::shell, 0, now_ns(), arguments);
+  return are_strings_readable(arguments) ? children::note_start(ChildEvent::shell, 0, now_ns(), arguments)
+                                         : nullptr;
 }
 
 // So that pclose can say how the shell ended. Past this many, or after a fork, it is not said.
 struct OpenPipe {
   FILE* pipe;
   format::ChildRecord* shell;
-  const format::ProcessRecord* owner;
 };
-OpenPipe open_pipes[32];
+LIBSTAT_PER_IMAGE constinit OpenPipe open_pipes[32]{};
 
 // Returns the time, or 0 if the call will not block.
 uint64_t before_waiting(int options) {
@@ -176,32 +188,31 @@ LIBSTAT_SPAWN_HOOK(posix_spawnp)
 LIBSTAT_HOOK(int, system, (const char* command)) {
   timeline::before_idling();
   format::ChildRecord* record = note_shell(command);
-  const int status = LIBSTAT_NEXT(system)(command);
+  const int status = with_programs_signals([=] { return LIBSTAT_NEXT(system)(command); });
   if (status != -1) children::note_end(record, status);
   return status;
 }
 
 LIBSTAT_HOOK(FILE*, popen, (const char* command, const char* mode)) {
   format::ChildRecord* record = note_shell(command);
-  FILE* pipe = LIBSTAT_NEXT(popen)(command, mode);
+  FILE* pipe = with_programs_signals([=] { return LIBSTAT_NEXT(popen)(command, mode); });
   if (pipe == nullptr && record != nullptr) store(record->header.kind, format::RecordKind::unfinished);
   for (OpenPipe& open : open_pipes) {
     if (pipe == nullptr || !replace(open.pipe, nullptr, pipe)) continue;
     open.shell = record;
-    open.owner = trace::process;
     break;
   }
   return pipe;
 }
 
 LIBSTAT_HOOK(int, pclose, (FILE * pipe)) {
+  timeline::before_idling();
   format::ChildRecord* shell = nullptr;
   for (OpenPipe& open : open_pipes) {
     if (pipe == nullptr || load(open.pipe) != pipe) continue;
-    if (current_thread() != nullptr && open.owner == trace::process) shell = open.shell;
+    shell = open.shell;
     store(open.pipe, nullptr);
   }
-  timeline::before_idling();
   const int status = LIBSTAT_NEXT(pclose)(pipe);
   if (status != -1) children::note_end(shell, status);
   return status;
@@ -260,5 +271,9 @@ LIBSTAT_HOOK(int, waitid, (idtype_t type, id_t which, siginfo_t* child, int opti
     children::note_reaped(child->si_pid, start_ns, child->si_status, nullptr);
   return result;
 }
+
+LIBSTAT_COMMON_WORD(clone);
+LIBSTAT_COMMON_WORD(system);
+LIBSTAT_COMMON_WORD(wait);
 
 }  // namespace libstat

@@ -1,6 +1,5 @@
 // Calls in which a thread may sleep, and the jumps by which a signal handler leaves them.
 #include "shim/hooks/next.h"
-#include "shim/platform/descriptors.h"
 #include "shim/sync/waits.h"
 #include "shim/timeline/timeline.h"
 
@@ -13,38 +12,40 @@ namespace {
     local.inside = Inside::program;
     update_gates();
   }
-  abandon_descriptor_changes();
-  if (local.thread->record != nullptr) abandon_wait(*local.thread);
+  if (local.thread->record != nullptr && current_thread() != nullptr) abandon_wait(*local.thread);
 }
 
 // Anyone else's function of that name may take and return anything, so it gets a tail call.
-[[gnu::always_inline]] inline long sleep_in(Symbol symbol, void (*wake)(), auto... arguments) {
+[[gnu::always_inline]] inline long sleep_in(Symbol symbol, auto... arguments) {
   const auto real = reinterpret_cast<long(*) LIBSTAT_ANY_PARAMETERS>(next_address(symbol));
   if (!is_next_libc(symbol)) return real(arguments...);
   const long result = real(arguments...);
-  wake();
+  timeline::after_idling();
   return result;
 }
 
-[[gnu::noinline]] long read_and_wake LIBSTAT_ANY_PARAMETERS {
-  return sleep_in(Symbol::read, timeline::after_reading, a, b, c, d, e, f);
+// A tree's RSS is summed from each process's next sample, so one that fills a buffer from a pipe needs them.
+bool is_read_worth_watching() {
+  return load(timeline::has_buffer_to_fill) && load(trace::header->process_count) > 1;
 }
 
 }  // namespace
 
-#define LIBSTAT_IDLING_HOOK(name)                                            \
-  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) {                         \
-    timeline::before_idling();                                               \
-    return sleep_in(Symbol::name, timeline::after_idling, a, b, c, d, e, f); \
+#define LIBSTAT_IDLING_HOOK(name)                    \
+  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
+    timeline::before_idling();                       \
+    return sleep_in(Symbol::name, a, b, c, d, e, f); \
   }
 LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
 
 // Left alone where it can be, since it is called from small stacks and tight sandboxes.
-LIBSTAT_HOOK(long, read, LIBSTAT_ANY_PARAMETERS) {
-  const auto real = LIBSTAT_KNOWN_NEXT(read);
-  return real != nullptr && !load(timeline::has_buffer_to_fill) ? real(a, b, c, d, e, f)
-                                                                : read_and_wake(a, b, c, d, e, f);
-}
+#define LIBSTAT_READ_HOOK(name)                                                \
+  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) {                           \
+    return is_read_worth_watching() ? sleep_in(Symbol::name, a, b, c, d, e, f) \
+                                    : LIBSTAT_NEXT(name)(a, b, c, d, e, f);    \
+  }
+LIBSTAT_READ_HOOK(read)
+LIBSTAT_READ_HOOK(__read_chk)
 
 #define LIBSTAT_JUMP_HOOK(name)                      \
   LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) { \
@@ -58,5 +59,6 @@ LIBSTAT_COMMON_WORD(poll);
 LIBSTAT_COMMON_WORD(read);
 LIBSTAT_COMMON_WORD(select);
 LIBSTAT_COMMON_WORD(sleep);
+LIBSTAT_COMMON_WORD(usleep);
 
 }  // namespace libstat

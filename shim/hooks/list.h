@@ -9,7 +9,7 @@
 // The thread may sleep in these.
 #define LIBSTAT_IDLING_CALLS(X) \
   X(nanosleep) X(clock_nanosleep) X(usleep) X(sleep) X(pause) X(sigsuspend) X(sigwait) X(poll) X(ppoll) X(select) \
-  X(pselect) X(epoll_wait) X(epoll_pwait)
+  X(pselect) X(epoll_wait) X(epoll_pwait) X(__poll_chk) X(__ppoll_chk) X(sigwaitinfo) X(sigtimedwait)
 
 #define LIBSTAT_JUMP_CALLS(X) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
 
@@ -38,6 +38,7 @@
   LIBSTAT_MALLOC_FAMILY(X) LIBSTAT_IDLING_CALLS(X) LIBSTAT_DESCRIPTOR_CALLS(X) LIBSTAT_USER_CALLS(X) \
   LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) LIBSTAT_JUMP_CALLS(X) LIBSTAT_FATAL_CALLS(X) \
   X(__libc_malloc) X(__libc_calloc) X(__libc_realloc) X(__libc_free) X(__libc_memalign) \
+  X(sigaction) X(signal) X(__sysv_signal) X(sigprocmask) X(pthread_sigmask) X(mlockall) X(__read_chk) \
   X(read) X(sbrk) X(madvise) X(pkey_mprotect) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
   X(pthread_create) X(thrd_create) X(pthread_join) X(thrd_join) X(pthread_setname_np) \
   X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \

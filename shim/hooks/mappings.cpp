@@ -43,24 +43,20 @@ void before_giving_back(size_t bytes, const void* caller) {
   timeline::offer_before_release(work, bytes);
 }
 
-std::optional<mappings::Owner> forget_mapping(void* start, size_t bytes) {
-  if (mapping_thread() == nullptr) return std::nullopt;
-  const InsideScope inside(Inside::shim);
-  return mappings::remove(address_of(start), bytes);
+void forget_mapping(void* start, size_t bytes) {
+  if (mapping_thread() != nullptr) mappings::remove(address_of(start), bytes);
 }
 
 template <class Map>
 void* map(const void* caller, size_t bytes, int protection, int flags, Map call) {
-  Thread* thread = mapping_thread();
   if ((flags & MAP_FIXED) != 0) before_giving_back(bytes, caller);
   void* start = call();
+  Thread* thread = mapping_thread();
   if (thread == nullptr || start == MAP_FAILED) return start;
   if ((flags & (MAP_ANONYMOUS | MAP_HUGETLB)) == MAP_ANONYMOUS) {
-    const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
     count_mapping(*thread, start, bytes,
-                  {is_allocator(caller), protection == PROT_NONE,
-                   is_private ? mappings::Backing::private_map : mappings::Backing::shared_map});
-  } else if ((flags & MAP_FIXED) != 0) {
+                  {is_allocator(caller), protection == PROT_NONE, (flags & MAP_TYPE) != MAP_PRIVATE});
+  } else {
     forget_mapping(start, bytes);
   }
   return start;
@@ -74,10 +70,8 @@ int unmap(const void* caller, void* start, size_t bytes, Unmap call) {
 }
 
 int after_protecting(int result, void* start, size_t bytes, int protection) {
-  if (result == 0 && protection != PROT_NONE && mapping_thread() != nullptr) {
-    const InsideScope inside(Inside::shim);
+  if (result == 0 && protection != PROT_NONE && mapping_thread() != nullptr)
     mappings::make_accessible(address_of(start), bytes);
-  }
   return result;
 }
 
@@ -118,21 +112,19 @@ LIBSTAT_HOOK(char*, sbrk, (intptr_t change)) {
   const auto page_of = [](char* address) { return round_up(address_of(address), page_bytes()); };
   const auto [low, high] = std::minmax({page_of(before), page_of(before + change)});
   if (change < 0) forget_mapping(reinterpret_cast<void*>(low), high - low);
-  if (change > 0 && high > low)
-    count_mapping(*thread, reinterpret_cast<void*>(low), high - low,
-                  {.backing = mappings::Backing::program_break});
+  if (change > 0 && high > low) count_mapping(*thread, reinterpret_cast<void*>(low), high - low, {});
   return before;
 }
 
 LIBSTAT_HOOK(void*, mremap, (void* old_start, size_t old_bytes, size_t bytes, int flags, void* wanted)) {
   before_giving_back(old_bytes - std::min(old_bytes, bytes), __builtin_return_address(0));
-  const auto owner = forget_mapping(old_start, old_bytes);
+  const mappings::Run old = mappings::run_at(address_of(old_start), address_of(old_start));
+  forget_mapping(old_start, old_bytes);
   void* start = LIBSTAT_NEXT(mremap)(old_start, old_bytes, bytes, flags, wanted);
-  if (owner && (start == MAP_FAILED || (flags & MREMAP_DONTUNMAP) != 0)) {
-    const InsideScope inside(Inside::shim);
-    mappings::assign(address_of(old_start), old_bytes, *owner);
-  }
-  if (owner && start != MAP_FAILED) count_mapping(*local.thread, start, bytes, *owner);
+  Thread* thread = old.is_mapped ? mapping_thread() : nullptr;
+  if (thread != nullptr && (start == MAP_FAILED || (flags & MREMAP_DONTUNMAP) != 0))
+    mappings::assign(address_of(old_start), old_bytes, old.owner);
+  if (thread != nullptr && start != MAP_FAILED) count_mapping(*thread, start, bytes, old.owner);
   return start;
 }
 

@@ -12,10 +12,21 @@ namespace {
 using Main = int (*)(int, char**, char**);
 Main program_main;
 
+// A leak scan would otherwise find pointers that main left behind, through the gaps in exit's frames.
+[[gnu::noinline]] void wipe_dead_stack() {
+  volatile uint64_t words[64];
+  for (volatile uint64_t& word : words) word = 0;
+}
+
+void begin_exit() {
+  image::begin_exit();
+  if ((trace::identity.run_flags & format::kScanAtExit) != 0) wipe_dead_stack();
+}
+
 int run_main(int count, char** arguments, char** variables) {
   image::enter_main();
   const int status = program_main(count, arguments, variables);
-  image::begin_exit();
+  begin_exit();
   return status;
 }
 
@@ -23,10 +34,8 @@ int run_main(int count, char** arguments, char** variables) {
 void before_signalling_self(int signal) {
   Thread* thread = current_thread();
   if (thread == nullptr) return;
-  if (signal == SIGABRT || signal == SIGKILL || signal == SIGTERM || signal == SIGSEGV) {
-    Work work(*thread);
-    timeline::sample_last(work);
-  }
+  if (signal == SIGABRT || signal == SIGKILL || signal == SIGTERM || signal == SIGSEGV)
+    timeline::offer_farewell(*thread);
   children::note_signal(trace::identity.pid, signal);
 }
 
@@ -40,7 +49,7 @@ LIBSTAT_HOOK(int, __libc_start_main,
 }
 
 LIBSTAT_HOOK(void, exit, (int status)) {
-  image::begin_exit();
+  begin_exit();
   LIBSTAT_NEXT(exit)(status);
 }
 
@@ -86,6 +95,9 @@ LIBSTAT_HOOK(int, kill, (pid_t pid, int signal)) {
   return LIBSTAT_NEXT(kill)(pid, signal);
 }
 
+LIBSTAT_COMMON_WORD(abort);
 LIBSTAT_COMMON_WORD(daemon);
+LIBSTAT_COMMON_WORD(kill);
+LIBSTAT_COMMON_WORD(raise);
 
 }  // namespace libstat

@@ -7,20 +7,36 @@
 #include <cstring>
 
 #include "shim/hooks/system_call.h"
+#include "shim/platform/seccomp.h"
 #include "shim/process/confinement.h"
 #include "shim/trace/readable.h"
 
 namespace libstat {
 namespace {
 
+Readable probe_filter(const sock_fprog* filter) {
+  const Readable answer = probe_argument(filter, sizeof *filter);
+  return answer == Readable::yes ? probe_argument(filter->filter, filter->len * sizeof(sock_filter)) : answer;
+}
+
 template <class Install>
-long confine(bool strict, long filter, Install install) {
+long confine(bool strict, long argument, Install install) {
+  const auto* filter = strict ? nullptr : reinterpret_cast<const sock_fprog*>(argument);
+  const Readable readable = strict ? Readable::yes : probe_filter(filter);
   // Libraries probe the kernel with a null filter.
-  if (!strict && filter == 0) return install();
-  const unsigned handle =
-      confinement::before_seccomp(strict ? nullptr : reinterpret_cast<const sock_fprog*>(filter));
+  if (readable == Readable::no) return install();
+  confinement::before_seccomp();
+  // A filter may bind other threads too, so it is learned beforehand where that is safe.
+  const unsigned handle = readable == Readable::yes ? confinement::learn_filter(filter) : 0;
   const long result = install();
-  confinement::after_seccomp(handle, result >= 0);
+  if (result < 0 && readable == Readable::yes) seccomp::forget(handle);
+  if (result >= 0 && readable == Readable::unknown) confinement::learn_filter(filter);
+  if (result >= 0) confinement::after_seccomp();
+  return result;
+}
+
+long after_locking(long result) {
+  if (result == 0) confinement::after_locking_memory();
   return result;
 }
 
@@ -44,17 +60,13 @@ void before_changing_user(long user) {
     confinement::before_losing_trace();
 }
 
-void before_setting_limit(long resource, long limit) {
-  if (limit == 0 ||
-      (static_cast<int>(resource) != RLIMIT_FSIZE && static_cast<int>(resource) != RLIMIT_NOFILE))
-    return;
-  if (!is_readable(reinterpret_cast<const rlimit*>(limit))) return;
+void before_setting_limit(long resource_argument, long limit_argument) {
   constexpr rlim_t kFewFiles = 64;
-  constexpr rlim_t kSmallFileBytes = 16 << 20;
-  if (reinterpret_cast<const rlimit*>(limit)->rlim_cur <
-      (static_cast<int>(resource) == RLIMIT_FSIZE ? kSmallFileBytes : kFewFiles)) {
-    confinement::before_losing_trace();
-  }
+  const auto resource = static_cast<int>(resource_argument);
+  const auto* limit = reinterpret_cast<const rlimit*>(limit_argument);
+  if ((resource != RLIMIT_FSIZE && resource != RLIMIT_NOFILE) || !is_readable(limit, sizeof *limit)) return;
+  if (resource == RLIMIT_FSIZE) confinement::before_limiting_files(limit->rlim_cur);
+  if (resource == RLIMIT_NOFILE && limit->rlim_cur < kFewFiles) confinement::before_losing_trace();
 }
 
 }  // namespace
@@ -70,6 +82,8 @@ long watch_restricting_call(const SystemCall& call) {
       return static_cast<int>(a) == SECCOMP_SET_MODE_STRICT && static_cast<int>(b) == 0
                  ? confine(true, 0, call)
                  : call();
+    case SYS_mlockall:
+      return after_locking(call());
     case SYS_setuid:
       before_changing_user(a);
       return call();
@@ -86,6 +100,10 @@ long watch_restricting_call(const SystemCall& call) {
 LIBSTAT_HOOK(int, prctl, (long option, long a, long b, long c, long d)) {
   return static_cast<int>(
       control_process(option, a, b, [=] { return LIBSTAT_NEXT(prctl)(option, a, b, c, d); }));
+}
+
+LIBSTAT_HOOK(int, mlockall, (int flags)) {
+  return static_cast<int>(after_locking(LIBSTAT_NEXT(mlockall)(flags)));
 }
 
 // The effective user is the only argument, or the second.

@@ -10,7 +10,7 @@
 namespace libstat {
 namespace {
 
-enum class Interest { none, futex_wait, fork, mapping, child, restriction };
+enum class Interest { none, futex_wait, fork, mapping, child, restriction, signal };
 
 // Newer than some systems' headers: Linux 5.14 and 6.7.
 constexpr int kFutexLockPi2 = 13;
@@ -43,7 +43,7 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
       return interest_in_clone(a, b);
     case SYS_clone3: {
       const auto* arguments = reinterpret_cast<const clone_args*>(a);
-      const bool is_sound = b >= CLONE_ARGS_SIZE_VER0 && is_readable(arguments);
+      const bool is_sound = b >= CLONE_ARGS_SIZE_VER0 && is_readable(arguments, CLONE_ARGS_SIZE_VER0);
       return is_sound ? interest_in_clone(arguments->flags, arguments->stack) : Interest::none;
     }
     case SYS_mmap:
@@ -53,6 +53,10 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
     case SYS_execveat:
     case SYS_wait4:
       return Interest::child;
+    case SYS_rt_sigaction:
+    case SYS_rt_sigprocmask:
+      return Interest::signal;
+    case SYS_mlockall:
     case SYS_seccomp:
     case SYS_prctl:
     case SYS_setuid:
@@ -87,6 +91,8 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
       return watch_mapping_call(call, reinterpret_cast<const void*>(site.return_address));
     case Interest::child:
       return watch_child_call(call);
+    case Interest::signal:
+      return watch_signal_call(call);
     case Interest::restriction:
       return watch_restricting_call(call);
     default:
@@ -106,5 +112,7 @@ LIBSTAT_HOOK(long, syscall, (long number, long a, long b, long c, long d, long e
   // A tail call, which vfork and clone depend on.
   return LIBSTAT_NEXT(syscall)(number, a, b, c, d, e, f);
 }
+
+LIBSTAT_COMMON_WORD(syscall);
 
 }  // namespace libstat

@@ -20,6 +20,7 @@ struct SystemCall {
 // Each makes the call.
 long watch_mapping_call(const SystemCall& call, const void* caller);  // mmap, munmap
 long watch_child_call(const SystemCall& call);                        // execve, execveat, wait4
+long watch_signal_call(const SystemCall& call);                       // rt_sigaction, rt_sigprocmask
 long watch_restricting_call(const SystemCall& call);
 
 }  // namespace libstat

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "shim/hooks/next.h"
+#include "shim/platform/pages.h"
 
 namespace libstat {
 namespace {
@@ -16,15 +17,21 @@ using Routine = void* (*)(void*);
 void* run_thread(void* state) {
   auto& thread = *static_cast<Thread*>(state);
   threads::enter(thread);
-  return thread.life.routine(thread.life.argument);
+  return thread.life.routine(thread.life.argument.get());
 }
 
-size_t stack_bytes_of(const pthread_attr_t* attributes) {
+void describe_stack(const pthread_attr_t* attributes, LifeState& life) {
   pthread_attr_t defaults;
-  if (attributes == nullptr) pthread_attr_init(&defaults);
+  if (attributes == nullptr) {
+    pthread_attr_init(&defaults);
+    attributes = &defaults;
+  }
+  pthread_attr_getstacksize(attributes, &life.stack_bytes);
+  // glibc keeps the stack's top, and answers with that less the size even if none was given.
+  void* start = nullptr;
   size_t bytes = 0;
-  pthread_attr_getstacksize(attributes == nullptr ? &defaults : attributes, &bytes);
-  return bytes;
+  life.has_given_stack =
+      pthread_attr_getstack(attributes, &start, &bytes) == 0 && address_of(start) + bytes != 0;
 }
 
 // `create` returns 0 on success.
@@ -35,8 +42,8 @@ int create_thread(const pthread_attr_t* attributes, Routine routine, void* argum
   const threads::Reservation reservation = threads::reserve(*creator);
   if (reservation.thread != nullptr) {
     reservation.thread->life.routine = routine;
-    reservation.thread->life.argument = argument;
-    reservation.thread->life.stack_bytes = stack_bytes_of(attributes);
+    reservation.thread->life.argument.set(argument);
+    describe_stack(attributes, reservation.thread->life);
   }
   const int error =
       reservation.thread != nullptr ? create(run_thread, reservation.thread) : create(routine, argument);
@@ -65,10 +72,11 @@ LIBSTAT_LIBC_HOOK(int, thrd_create, (thrd_t * id, Routine routine, void* argumen
 LIBSTAT_HOOK(int, pthread_setname_np, (pthread_t id, const char* name)) {
   const int error = LIBSTAT_NEXT(pthread_setname_np)(id, name);
   if (error != 0 || current_thread() == nullptr) return error;
-  for (const Thread* thread = load(all_threads); thread != nullptr; thread = thread->next) {
-    if (load(thread->life.id) == id && thread->record->end_ns == 0)
-      std::strncpy(thread->record->name, name, sizeof thread->record->name - 1);
-  }
+  // Threads are mostly named by themselves, or just after they are made.
+  const Thread* thread = id == pthread_self() ? local.thread : load(all_threads);
+  while (thread != nullptr && (load(thread->life.id) != id || thread->record->end_ns != 0))
+    thread = thread->next;
+  if (thread != nullptr) std::strncpy(thread->record->name, name, sizeof thread->record->name - 1);
   return 0;
 }
 

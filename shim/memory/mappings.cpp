@@ -1,182 +1,175 @@
 #include "shim/memory/mappings.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "shim/platform/flat_map.h"
-#include "shim/platform/lock.h"
+#include "shim/format/mappings.h"
+#include "shim/platform/hash_trie.h"
+#include "shim/platform/per_image.h"
 #include "shim/trace/records.h"
 
 namespace libstat::mappings {
 namespace {
 
-// A collector may map memory while it has stopped the lock's holder.
-constexpr uint64_t kPatienceNs = 100 * kMillisecond;
-// Asking which pages of a larger range are resident would stall the program.
-constexpr size_t kMaxMeasuredBytes = size_t{1} << 40;
+using Node = format::MappingNode;
 
-struct Range {
-  uintptr_t start, end;
-  Owner owner;
+// The mappings themselves outlive a fork.
+struct Table {
+  Node root;
+  uint64_t accessible_bytes[2];  // by Owner::is_allocator
+  uint64_t most_program_bytes;
+};
+LIBSTAT_BUFFER Table table;
+
+struct Sites {
+  HashTrie<Site> by_frame;
+  Site* newest = nullptr;
+};
+LIBSTAT_PER_IMAGE constinit Sites sites;
+
+uint64_t entry_of(const Owner& owner) {
+  return format::kMapped | (owner.is_allocator ? uint64_t{format::kByAllocator} : 0) |
+         (owner.is_reserved ? uint64_t{format::kReserved} : 0) |
+         (owner.is_shared ? uint64_t{format::kShared} : 0) | address_of(owner.site);
+}
+
+Owner owner_of(uint64_t entry) {
+  return {(entry & format::kByAllocator) != 0, (entry & format::kReserved) != 0,
+          (entry & format::kShared) != 0, reinterpret_cast<Site*>(entry % Node::kEndAddress)};
+}
+
+// The entry that holds the owner of an address.
+struct Place {
+  uint64_t* slot;
+  uint64_t entry;
+  unsigned shift;  // it stands for 1 << shift bytes
 };
 
-constinit Lock mappings_lock;
-// Highest first: the kernel hands out falling addresses, so most are added at the end.
-Range* ranges;
-size_t range_count, range_capacity;
-bool has_reserved;
-size_t program_bytes, most_program_bytes;
-FlatMap<format::MappingSiteRecord*> mapping_sites;  // by frame id + 1
+Place find(uintptr_t address) {
+  Node* node = &table.root;
+  for (unsigned shift = Node::kRootShift;; shift -= Node::kIndexBits) {
+    uint64_t& slot = node->entries[(address >> shift) % Node::kEntryCount];
+    const uint64_t entry = load(slot);
+    if (!format::is_mapping_node(entry)) return {&slot, entry, shift};
+    node = reinterpret_cast<Node*>(entry);
+  }
+}
 
-bool make_room_for_two() {
-  if (range_count + 2 <= range_capacity) return true;
-  const size_t capacity = std::max<size_t>(128, range_capacity * 2);
-  auto* larger = static_cast<Range*>(map_table(capacity * sizeof(Range)));
-  if (larger == nullptr) return false;
-  std::copy_n(ranges, range_count, larger);
-  unmap_table(ranges, range_capacity * sizeof(Range));
-  ranges = larger;
-  range_capacity = capacity;
+// How many entries of its node, from the one at `address` on and at most `limit`, are the same.
+size_t count_alike(const Place& place, uintptr_t address, size_t limit) {
+  limit = std::min(limit, Node::kEntryCount - (address >> place.shift) % Node::kEntryCount);
+  size_t count = 1;
+  while (count < limit && load(place.slot[count]) == place.entry) count++;
+  return count;
+}
+
+uintptr_t end_of_alike(const Place& place, uintptr_t address) {
+  return ((address >> place.shift) + count_alike(place, address, Node::kEntryCount)) << place.shift;
+}
+
+void count_bytes(uint64_t entry, uint64_t change_bytes) {
+  const Owner owner = owner_of(entry);
+  if (entry == 0 || owner.is_reserved) return;
+  fetch_add(table.accessible_bytes[owner.is_allocator ? 1 : 0], change_bytes);
+  if (owner.site != nullptr) fetch_add(owner.site->mapped_bytes, change_bytes);
+}
+
+// Another thread may split it first, which serves as well.
+bool split(const Place& place) {
+  auto* node = arena::make<Node>();
+  if (node == nullptr) return false;
+  std::ranges::fill(node->entries, place.entry);
+  replace(*place.slot, place.entry, address_of(node));
   return true;
 }
 
-// The first range that starts below `address`.
-Range* first_below(uintptr_t address) {
-  return std::partition_point(ranges, ranges + range_count,
-                              [&](const Range& range) { return range.start >= address; });
-}
-
-size_t bytes_of_program(std::span<const Range> some) {
-  size_t bytes = 0;
-  for (const Range& range : some)
-    bytes += range.owner.is_allocator || range.owner.is_reserved ? 0 : range.end - range.start;
-  return bytes;
-}
-
-void overwrite(uintptr_t start, uintptr_t end, const std::optional<Owner>& owner) {
-  if (!make_room_for_two()) return trace::count_lost_record();
-  // Take in the ranges that merely touch, so that like neighbours merge.
-  Range* const first = first_below(end + 1);
-  Range* last = first;
-  while (last != ranges + range_count && last->end >= start) last++;
-
-  Range pieces[3];
-  size_t count = 0;
-  const auto add_piece = [&](const Range& piece) {
-    if (count > 0 && pieces[count - 1].start == piece.end && pieces[count - 1].owner == piece.owner) {
-      pieces[count - 1].start = piece.start;
-    } else {
-      pieces[count++] = piece;
+// Each entry of the range keeps `kept_bits`, and gains `new_bits`.
+void change(uintptr_t address, size_t bytes, uint64_t kept_bits, uint64_t new_bits) {
+  const uintptr_t end = address + round_up(bytes, page_bytes());
+  if (address % page_bytes() != 0 || end > Node::kEndAddress) return;
+  while (address < end) {
+    const Place place = find(address);
+    const uint64_t entry = (place.entry & kept_bits) | new_bits;
+    const size_t whole_entries =
+        address % (uint64_t{1} << place.shift) == 0 ? (end - address) >> place.shift : 0;
+    if (entry == place.entry) {
+      address = ((address >> place.shift) + count_alike(place, address, whole_entries)) << place.shift;
+    } else if (whole_entries > 0) {
+      const size_t count = count_alike(place, address, whole_entries);
+      for (size_t i = 0; i < count; i++) store(place.slot[i], entry);
+      count_bytes(place.entry, -(count << place.shift));
+      count_bytes(entry, count << place.shift);
+      address += count << place.shift;
+    } else if (!split(place)) {
+      return trace::count_lost_record();
     }
-  };
-  if (first != last && first->end > end) add_piece({end, first->end, first->owner});
-  if (owner) add_piece({start, end, *owner});
-  if (first != last && last[-1].start < start) add_piece({last[-1].start, start, last[-1].owner});
-
-  program_bytes += bytes_of_program({pieces, count}) - bytes_of_program({first, last});
-  most_program_bytes = std::max(most_program_bytes, program_bytes);
-  const size_t tail = ranges + range_count - last;
-  std::memmove(static_cast<void*>(first + count), last, tail * sizeof(Range));
-  std::copy_n(pieces, count, first);
-  range_count = first - ranges + count + tail;
+  }
 }
 
-template <class Change>
-void change_range(uintptr_t start, size_t bytes, Change change) {
-  const uintptr_t end = start + round_up(bytes, page_bytes());
-  if (end <= start || start % page_bytes() != 0) return;
-  const Holding holding(mappings_lock, kPatienceNs);
-  if (holding) return change(end);
-  trace::count_lost_record();
+Site* add_site(uint32_t frame_id) {
+  auto* record = trace::add<format::MappingSiteRecord>();
+  if (record == nullptr) return nullptr;
+  record->frame_id = frame_id;
+  Site* site = sites.by_frame.insert(frame_id, {record, nullptr, 0, 0, 0});
+  if (site == nullptr || site->record != record) return site;
+  trace::commit(*record);
+  do site->older = load(sites.newest);
+  while (!replace(sites.newest, site->older, site));
+  return site;
 }
 
 }  // namespace
 
-format::MappingSiteRecord* count_call(uint32_t frame_id, size_t bytes) {
-  const Holding holding(mappings_lock, kPatienceNs);
-  format::MappingSiteRecord** slot = holding ? mapping_sites.find_or_add(uint64_t{frame_id} + 1) : nullptr;
-  if (slot == nullptr) return nullptr;
-  if (*slot == nullptr) {
-    if ((*slot = trace::add<format::MappingSiteRecord>()) == nullptr) return nullptr;
-    (*slot)->frame_id = frame_id;
-    trace::commit(**slot);
-  }
-  (*slot)->call_count++;
-  (*slot)->total_bytes += bytes;
-  return *slot;
+Site* count_call(uint32_t frame_id, size_t bytes) {
+  Site* site = sites.by_frame.find(frame_id);
+  if (site == nullptr && (site = add_site(frame_id)) == nullptr) return nullptr;
+  fetch_add(site->record->call_count, 1);
+  fetch_add(site->record->total_bytes, bytes);
+  return site;
 }
 
-bool would_reach_new_high(size_t bytes) {
-  return load(program_bytes) + bytes > load(most_program_bytes);
+Site* newest_site() {
+  return load(sites.newest);
 }
 
 void assign(uintptr_t start, size_t bytes, const Owner& owner) {
-  change_range(start, bytes, [&](uintptr_t end) {
-    has_reserved |= owner.is_reserved;
-    overwrite(start, end, owner);
-  });
+  change(start, bytes, 0, entry_of(owner));
+  raise_to(table.most_program_bytes, accessible_bytes(false));
 }
 
-std::optional<Owner> remove(uintptr_t start, size_t bytes) {
-  std::optional<Owner> owner;
-  if (load(range_count) == 0) return owner;
-  change_range(start, bytes, [&](uintptr_t end) {
-    const Range* holder = first_below(start + 1);
-    if (holder != ranges + range_count && holder->end > start) owner = holder->owner;
-    overwrite(start, end, std::nullopt);
-  });
-  return owner;
+void remove(uintptr_t start, size_t bytes) {
+  change(start, bytes, 0, 0);
 }
 
 void make_accessible(uintptr_t start, size_t bytes) {
-  if (!load(has_reserved)) return;
-  change_range(start, bytes, [&](uintptr_t end) {
-    while (end > start) {
-      const Range* found = first_below(end);
-      if (found == ranges + range_count || found->end <= start) return;
-      Range range = *found;
-      if (range.owner.is_reserved) {
-        range.owner.is_reserved = false;
-        overwrite(std::max(start, range.start), std::min(end, range.end), range.owner);
-      }
-      end = range.start;
-    }
-  });
+  change(start, bytes, ~uint64_t{format::kReserved}, 0);
 }
 
-std::optional<Resident> measure(bool update_sites) {
-  const Holding holding(mappings_lock, 5 * kMillisecond);
-  if (!holding) return std::nullopt;
-  for (const auto& slot : mapping_sites.slots()) {
-    if (update_sites && slot.key != 0 && slot.value != nullptr)
-      slot.value->mapped_bytes = slot.value->resident_bytes = 0;
+Run run_at(uintptr_t address, uintptr_t limit) {
+  constexpr int kMostNodes = 16;
+  const uint64_t entry = address < Node::kEndAddress ? find(address).entry : 0;
+  for (int nodes = 0; nodes < kMostNodes && address < std::min(limit, Node::kEndAddress); nodes++) {
+    const Place place = find(address);
+    if (nodes > 0 && place.entry != entry) break;
+    address = end_of_alike(place, address);
   }
-  Resident total;
-  for (const Range& range : std::span(ranges, range_count)) {
-    if (range.owner.is_reserved) continue;
-    if (range.end - range.start > kMaxMeasuredBytes) return std::nullopt;
-    const int64_t resident = resident_bytes(range.start, range.end);
-    // It was unmapped by a call that we do not see, as glibc unmaps its arenas.
-    if (resident == -ENOMEM) continue;
-    if (resident < 0) return std::nullopt;
-    (range.owner.backing == Backing::shared_map ? total.shared_bytes
-     : range.owner.is_allocator                 ? total.allocator_bytes
-                                                : total.private_bytes) += resident;
-    if (range.owner.backing == Backing::program_break) total.break_bytes += resident;
-    if (update_sites && range.owner.site != nullptr) {
-      range.owner.site->mapped_bytes += range.end - range.start;
-      range.owner.site->resident_bytes += resident;
-    }
-  }
-  return total;
+  return {address, entry != 0, owner_of(entry)};
 }
 
-void reset_after_fork() {
-  const bool consistent = !mappings_lock.reset_and_tell_if_held();
-  mapping_sites.clear(consistent);
-  if (!consistent) range_count = range_capacity = program_bytes = 0;
-  // The sites are the parent's records.
-  for (Range& range : std::span(ranges, range_count)) range.owner.site = nullptr;
+bool is_allocators(uintptr_t address) {
+  return address < Node::kEndAddress && owner_of(find(address).entry).is_allocator;
+}
+
+uint64_t accessible_bytes(bool of_allocator) {
+  // A thread that left a change by longjmp may have counted only half of it.
+  return std::max<int64_t>(0, static_cast<int64_t>(load(table.accessible_bytes[of_allocator ? 1 : 0])));
+}
+
+bool would_reach_new_high(size_t bytes) {
+  return accessible_bytes(false) + bytes > load(table.most_program_bytes);
+}
+
+uintptr_t table_address() {
+  return address_of(&table.root);
 }
 
 }  // namespace libstat::mappings

@@ -1,45 +1,55 @@
-// The anonymous mappings of the program and of its allocator.
+// The anonymous mappings of the program and of its allocator. Lock-free: the kernel gives each thread its
+// own range, so threads meet only where they split a node.
 #pragma once
-
-#include <optional>
 
 #include "shim/format/stacks.h"
 
 namespace libstat::mappings {
 
-enum class Backing : uint8_t { private_map, shared_map, program_break };
+// The mappings that one stack of the program's made. A fork inherits them, but writes only to its own sites.
+struct Site {
+  format::MappingSiteRecord* record;
+  Site* older;
+  uint64_t mapped_bytes;  // now, without those that are reserved
+  // For the survey of residency.
+  uint64_t resident_bytes, unprobed_bytes;
+};
 
 struct Owner {
   bool is_allocator = false;
   bool is_reserved = false;  // mapped with no access, so nothing in it is resident
-  Backing backing = Backing::private_map;
-  format::MappingSiteRecord* site = nullptr;
-  bool operator==(const Owner&) const = default;
+  bool is_shared = false;
+  Site* site = nullptr;
 };
 
 inline constexpr Owner kAllocator{.is_allocator = true};
 
-// Counts a call of the program's against its stack.
-format::MappingSiteRecord* count_call(uint32_t frame_id, size_t bytes);
-
-bool would_reach_new_high(size_t bytes);
+// Counts a call of the program's against its stack. Null if there is no room.
+Site* count_call(uint32_t frame_id, size_t bytes);
+// This image's, newest first.
+Site* newest_site();
 
 // Replaces whatever was known of the range.
 void assign(uintptr_t start, size_t bytes, const Owner& owner);
-// Call before the range is unmapped: afterwards another thread may be given it. Returns who had its start.
-std::optional<Owner> remove(uintptr_t start, size_t bytes);
+// Call before the range is unmapped: afterwards another thread may be given it.
+void remove(uintptr_t start, size_t bytes);
 void make_accessible(uintptr_t start, size_t bytes);
 
-struct Resident {
-  // The program's.
-  size_t private_bytes = 0;
-  size_t break_bytes = 0;  // a part of private_bytes
-  size_t shared_bytes = 0;
-  size_t allocator_bytes = 0;
+// Addresses from some point on that have one owner, or none.
+struct Run {
+  uintptr_t end;
+  bool is_mapped;
+  Owner owner;
 };
-// With `update_sites`, each site's share is written to the trace.
-std::optional<Resident> measure(bool update_sites);
+// It stops looking soon after `limit`, and its work is bounded, so the next run may have the same owner.
+Run run_at(uintptr_t address, uintptr_t limit);
+bool is_allocators(uintptr_t address);
 
-void reset_after_fork();
+// Without those that are reserved.
+uint64_t accessible_bytes(bool of_allocator);
+bool would_reach_new_high(size_t bytes);
+
+// Of the root node: see format/mappings.h.
+uintptr_t table_address();
 
 }  // namespace libstat::mappings

@@ -121,20 +121,6 @@ bool aim(WindowKind kind, uintptr_t index, bool create) {
   return index - window.first_cell < cell_count;
 }
 
-size_t resident_bytes() {
-  size_t total = 0;
-  for (uint32_t next = load(newest_leaf); next != 0;) {
-    const Leaf& leaf = *find_leaf(next - 1, false);
-    if (load(leaf.first) == (next - 1) % kBranchLeaves) {
-      const uintptr_t start = address_of(leaf.cells);
-      total += std::max<int64_t>(
-          0, libstat::resident_bytes(start, start + (load(leaf.last) - leaf.first + 1) * kLeafCells));
-    }
-    next = leaf.older;
-  }
-  return total;
-}
-
 void reset_after_fork() {
   leaves_lock.reset_and_tell_if_held();
 }

@@ -24,7 +24,6 @@ int8_t* find(uintptr_t index, bool create);
 // too.
 bool aim(WindowKind kind, uintptr_t index, bool create);
 
-size_t resident_bytes();
 void reset_after_fork();
 
 }  // namespace libstat::shadow

@@ -42,3 +42,17 @@ libstat_call_on_stack:
   .size libstat_call_on_stack, . - libstat_call_on_stack
   .popsection
 )");
+
+#if defined(__x86_64__)
+// Unwinders know a signal frame by exactly these instructions.
+asm(R"(
+  .pushsection .text
+  .globl libstat_return_from_signal
+  .hidden libstat_return_from_signal
+  nop
+libstat_return_from_signal:
+  movq $15, %rax
+  syscall
+  .popsection
+)");
+#endif

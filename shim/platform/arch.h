@@ -21,8 +21,6 @@ inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;
 #define LIBSTAT_OLDEST_VERSION "GLIBC_2.2.5"
 // glibc keeps a second kind of condition variable here, under this symbol version.
 #define LIBSTAT_NEW_CONDITION_VERSION "GLIBC_2.3.2"
-// In the names of libunwind's accessors, which the shim needs to make it safe.
-#define LIBSTAT_LIBUNWIND_TARGET "x86_64"
 
 // DWARF's numbers for registers, those that a callee saves, and how many libgcc reports on.
 inline constexpr unsigned kFramePointerColumn = 6, kStackPointerColumn = 7, kReturnAddressColumn = 16;
@@ -80,6 +78,11 @@ inline uint64_t highest_bit(uint64_t word, const uint64_t& flip) {
   return pointer;
 }
 
+// A handler returns through a function of the program's that calls rt_sigreturn: SA_RESTORER.
+inline constexpr unsigned long kRestorerFlag = 0x0400'0000;
+void return_from_signal() asm("libstat_return_from_signal");
+inline constexpr void (*kSignalRestorer)() = return_from_signal;
+
 using FloatState = uint32_t;
 inline FloatState enter_float() {
   FloatState saved = 0;
@@ -98,6 +101,9 @@ inline constexpr uint32_t kGlobalData = R_AARCH64_GLOB_DAT;
 inline constexpr uint32_t kAbsolute = R_AARCH64_ABS64;
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_AARCH64;
 #define LIBSTAT_OLDEST_VERSION "GLIBC_2.17"
+
+// DWARF's number for the link register.
+inline constexpr unsigned kReturnAddressColumn = 30;
 
 // libgcc gives no frame rules here, so no walk starts from it.
 inline Frame here() {
@@ -141,6 +147,10 @@ inline void add_at_once(int64_t& word, int64_t amount) {
 inline void* hold_as_result(void* pointer) {
   return pointer;
 }
+
+// The kernel has its own way back from a handler.
+inline constexpr unsigned long kRestorerFlag = 0;
+inline constexpr void (*kSignalRestorer)() = nullptr;
 
 struct FloatState {
   uint64_t control, status;

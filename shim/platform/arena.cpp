@@ -31,7 +31,6 @@ void* allocate(size_t bytes) {
     // If another thread has added one meanwhile, the rest of this one stays untouched.
     replace(newest_block, known, block);
   }
-  if (block != first_block) fetch_add(table_bytes, bytes);
   return reinterpret_cast<char*>(block + 1) + offset;
 }
 

@@ -28,6 +28,11 @@ void set_bits(T& word, std::type_identity_t<T> bits) {
 }
 
 template <class T>
+void clear_bits(T& word, std::type_identity_t<T> bits) {
+  std::atomic_ref(word).fetch_and(~bits);
+}
+
+template <class T>
 bool replace(T& word, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
   return std::atomic_ref(word).compare_exchange_strong(expected, value);
 }

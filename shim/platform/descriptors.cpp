@@ -1,91 +1,98 @@
 #include "shim/platform/descriptors.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <utility>
+
 #include "shim/platform/atomic.h"
-#include "shim/platform/kernel.h"
+#include "shim/platform/per_image.h"
+#include "shim/platform/threading.h"
 
 namespace libstat {
 namespace {
 
-int loan_count;
-int change_count;
-int held_up_count;
-const void* last_changer;
-uint64_t last_change_ns, quiet_from_ns;
-// A signal handler must not wait for the thread that it interrupted.
-constinit thread_local int own_loans = 0;
-constinit thread_local int own_changes = 0;
+// Programs have no use for these together, so they mark an open file as ours.
+constexpr int kLoanMark = O_APPEND | O_NONBLOCK | O_NOFOLLOW;
 
-constexpr timespec kNap{0, 20 * kMicrosecond};
+// How long other threads keep clear after a change, and after one whose number the program may count on.
+constexpr uint64_t kShortQuietNs = 100 * kMicrosecond, kLongQuietNs = 20 * kMillisecond;
+// Changes this close together are taken for a loop.
+constexpr uint64_t kRepeatNs = 5 * kMillisecond;
+// How far below the limit descriptors must still be free.
+constexpr rlim_t kSpareDescriptors = 64;
 
-void await_others(const int& count, int own, int naps) {
-  for (; load(count) > own && naps > 0; naps--) Kernel::call(SYS_nanosleep, &kNap, nullptr);
+struct Changes {
+  uint64_t last_ns = 0, quiet_until_ns = 0;
+};
+LIBSTAT_PER_IMAGE constinit Changes changes;
+constinit thread_local uint64_t own_quiet_until_ns = 0, own_precedence_until_ns = 0;
+// Outlives a fork, for close_inherited_loan().
+long last_shared_loan = -1;
+
+bool has_loan_mark(long fd) {
+  const long flags = Kernel::call(SYS_fcntl, fd, F_GETFL);
+  // Any other error is a sandbox's.
+  return flags < 0 ? flags != -EBADF : (flags & kLoanMark) == kLoanMark;
+}
+
+// The kernel hands out the lowest free number, so a program near its limit has taken those just below it.
+bool has_spare_descriptors() {
+  constexpr rlim_t kProbes = 8, kFreeNeeded = 2;
+  rlimit files{};
+  if (Kernel::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &files) != 0) return true;
+  const rlim_t first = files.rlim_cur - std::min(kSpareDescriptors, files.rlim_cur / 2);
+  rlim_t free_count = 0;
+  for (rlim_t fd = first; fd < std::min(first + kProbes, files.rlim_cur) && free_count < kFreeNeeded; fd++) {
+    if (Kernel::call(SYS_fcntl, fd, F_GETFD) < 0) free_count++;
+  }
+  return free_count == kFreeNeeded;
 }
 
 }  // namespace
 
-DescriptorLoan::DescriptorLoan() {
-  if (!counted_) return;
-  own_loans++;
-  fetch_add(loan_count, 1);
-  // New changes now wait. One that outlasts this is blocked in the kernel, past taking its descriptor.
-  if (own_loans == 1) await_others(change_count, own_changes, 200);
+bool BorrowedFile::open(const char* path, int flags) {
+  close();
+  // The quiet time is read last, to leave another thread the least time to start one.
+  if (!is_single_threaded() && (!has_spare_descriptors() || is_descriptor_wanted(now_ns()))) return false;
+  fd_ = Kernel::call(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | kLoanMark);
+  if (fd_ >= 0 && !is_single_threaded()) store(last_shared_loan, fd_);
+  return fd_ >= 0;
 }
 
-DescriptorLoan::~DescriptorLoan() {
-  if (!counted_) return;
-  fetch_add(loan_count, -1);
-  own_loans--;
+void BorrowedFile::close() {
+  if (const long own = fd(); own >= 0) Kernel::call(SYS_close, own);
+  fd_ = -1;
 }
 
-bool DescriptorLoan::would_intrude() {
-  if (__libc_single_threaded != 0 || load(last_changer) == __builtin_thread_pointer()) return false;
-  return load(change_count) > own_changes || now_ns() < load(quiet_from_ns);
+long BorrowedFile::fd() const {
+  return fd_ >= 0 && (is_single_threaded() || has_loan_mark(fd_)) ? fd_ : -1;
 }
 
-void DescriptorLoan::await_quiet() const {
-  for (int naps = 500; counted_ && naps > 0 && load(held_up_count) == 0 && would_intrude(); naps--) {
-    Kernel::call(SYS_nanosleep, &kNap, nullptr);
-  }
+bool is_descriptor_wanted(uint64_t now_ns) {
+  const uint64_t quiet_until_ns = load(changes.quiet_until_ns);
+  return now_ns < quiet_until_ns && quiet_until_ns != own_quiet_until_ns && now_ns >= own_precedence_until_ns;
 }
 
-void begin_descriptor_change(int lowest) {
-  const uint64_t start_ns = now_ns();
+void take_precedence_for_descriptor() {
+  own_precedence_until_ns = now_ns() + kLongQuietNs;
+}
+
+void note_descriptor_change(int lowest) {
+  const uint64_t time_ns = now_ns();
   // A program counts on getting a standard stream back, or the first free number if it keeps asking for it.
   const bool is_counted_on =
-      lowest <= 2 || (lowest == 3 && start_ns - load(last_change_ns) < 5 * kMillisecond);
-  store(last_changer, __builtin_thread_pointer());
-  store(last_change_ns, start_ns);
-  raise_to(quiet_from_ns, start_ns + (is_counted_on ? 20 * kMillisecond : 100 * kMicrosecond));
-  for (int tries = 0;; tries++) {
-    own_changes++;
-    fetch_add(change_count, 1);
-    if (load(loan_count) <= own_loans || tries == 50) return;
-    end_descriptor_change();
-    fetch_add(held_up_count, 1);
-    await_others(loan_count, own_loans, 100);
-    fetch_add(held_up_count, -1);
-  }
+      lowest <= STDERR_FILENO || (lowest == STDERR_FILENO + 1 && time_ns - load(changes.last_ns) < kRepeatNs);
+  store(changes.last_ns, time_ns);
+  const uint64_t until_ns = time_ns + (is_counted_on ? kLongQuietNs : kShortQuietNs);
+  if (raise_to(changes.quiet_until_ns, until_ns)) own_quiet_until_ns = until_ns;
 }
 
-void end_descriptor_change() {
-  if (own_changes == 0) return;
-  fetch_add(change_count, -1);
-  own_changes--;
-}
-
-void abandon_descriptor_changes() {
-  while (own_changes > 0) end_descriptor_change();
-}
-
-void forget_descriptor_changes() {
-  abandon_descriptor_changes();
-  if (load(last_changer) == __builtin_thread_pointer()) store(quiet_from_ns, 0);
-}
-
-void reset_descriptors_after_fork() {
-  loan_count = own_loans;
-  change_count = held_up_count = own_changes = 0;
-  quiet_from_ns = 0;
+void close_inherited_loan() {
+  const long fd = std::exchange(last_shared_loan, -1);
+  const long flags = fd < 0 ? fd : Kernel::call(SYS_fcntl, fd, F_GETFL);
+  if (flags >= 0 && (flags & kLoanMark) == kLoanMark) Kernel::call(SYS_close, fd);
 }
 
 }  // namespace libstat

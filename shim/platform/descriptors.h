@@ -1,38 +1,47 @@
 // The shim keeps no descriptor open, but it borrows one for some microseconds to read /proc or grow the
-// trace. In that time another thread must not close or replace it, and should not find its number taken.
+// trace. Nobody waits for that, so it borrows only when no other thread is likely to miss the number.
 #pragma once
 
-#include <sys/single_threaded.h>
-
 #include <climits>
+#include <utility>
+
+#include "shim/platform/kernel.h"
 
 namespace libstat {
 
-class DescriptorLoan {
+// Only inside a critical section, where no jump or cancellation can leave it open.
+class BorrowedFile {
  public:
-  DescriptorLoan();
-  DescriptorLoan(const DescriptorLoan&) = delete;
-  DescriptorLoan& operator=(const DescriptorLoan&) = delete;
-  ~DescriptorLoan();
+  BorrowedFile() = default;
+  BorrowedFile(const char* path, int flags) { open(path, flags); }
+  BorrowedFile(const BorrowedFile&) = delete;
+  BorrowedFile& operator=(const BorrowedFile&) = delete;
+  ~BorrowedFile() { close(); }
 
-  // True if another thread has just closed a descriptor, and may count on getting its number back.
-  // That thread can borrow safely itself, so work that can wait should be left to it.
-  static bool would_intrude();
-  // For work that cannot be left: waits until that thread is held up before its next close, or has stopped.
-  void await_quiet() const;
+  bool open(const char* path, int flags);
+  void close();
+  // The caller closes it instead.
+  long release() { return std::exchange(fd_, -1); }
+  explicit operator bool() const { return fd_ >= 0; }
+
+  // For one system call. -1 if another thread has closed or replaced it meanwhile.
+  [[nodiscard]] long fd() const;
 
  private:
-  bool counted_ = __libc_single_threaded == 0;
+  long fd_ = -1;
 };
 
-// Around a call of the program's that closes, replaces or copies descriptors it may not own.
-// `lowest` is the lowest number that it frees.
-void begin_descriptor_change(int lowest = INT_MAX);
-void end_descriptor_change();
-// The thread has jumped out of such a call.
-void abandon_descriptor_changes();
-// The thread has ended, perhaps by cancellation inside one.
-void forget_descriptor_changes();
-void reset_descriptors_after_fork();
+// Whether another thread has just closed a descriptor, and may count on getting its number back. That thread
+// can borrow safely itself. Nothing can be borrowed then, nor when the program is short of descriptors.
+bool is_descriptor_wanted(uint64_t now_ns);
+// For a thread that is about to end the image, or its access to files, and cannot borrow later.
+void take_precedence_for_descriptor();
+
+// Before a call of the program's that closes, replaces or copies descriptors. `lowest` is the lowest number
+// that it frees.
+void note_descriptor_change(int lowest = INT_MAX);
+
+// In a fork's child, which may have been made while another thread had one on loan.
+void close_inherited_loan();
 
 }  // namespace libstat

@@ -12,6 +12,7 @@ namespace libstat {
 namespace {
 
 constexpr char kShimMark[] = "libstat_shim";
+constexpr char kLibcMark[] = "gnu_get_libc_version";
 
 // Not strcmp: see bind_imports_to_libc(), which has to look symbols up first.
 bool is_same_name(const char* left, const char* right) {
@@ -30,10 +31,14 @@ LoadedObject::LoadedObject(link_map* map) : map_(map) {
   gnu_hash_ = dynamic_table<uint32_t>(DT_GNU_HASH);
 }
 
-LoadedObject LoadedObject::containing(const void* address) {
+LoadedObject::Extent LoadedObject::extent_at(const void* address) {
   dl_find_object found;
-  return _dl_find_object(const_cast<void*>(address), &found) == 0 ? LoadedObject(found.dlfo_link_map)
-                                                                  : LoadedObject();
+  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return {};
+  return {found.dlfo_link_map, address_of(found.dlfo_map_start), address_of(found.dlfo_map_end)};
+}
+
+LoadedObject LoadedObject::containing(const void* address) {
+  return LoadedObject(extent_at(address).map);
 }
 
 LoadedObject LoadedObject::shim() {
@@ -45,7 +50,7 @@ LoadedObject LoadedObject::executable() {
 }
 
 LoadedObject LoadedObject::libc() {
-  return definer_of("gnu_get_libc_version", executable());
+  return definer_of(kLibcMark, executable());
 }
 
 std::string_view LoadedObject::file_name() const {
@@ -160,7 +165,11 @@ LoadedObject next_definer_of(const char* name) {
   LoadedObject found = LoadedObject::shim();
   do found = definer_of(name, found.next());
   while (found && found.symbol(kShimMark) != nullptr);
-  return found;
+  return found || LoadedObject::libc().symbol(name) == nullptr ? found : LoadedObject::libc();
+}
+
+bool is_ahead_of_libc() {
+  return definer_of(kLibcMark, LoadedObject::shim()) == LoadedObject::libc();
 }
 
 bool is_first_copy_of_shim() {

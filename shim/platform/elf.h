@@ -14,6 +14,12 @@ class LoadedObject {
   LoadedObject() = default;
   explicit LoadedObject(link_map* map);
   static LoadedObject containing(const void* address);
+  // Reads nothing of the object, so it is safe while another thread may be unloading that.
+  struct Extent {
+    link_map* map;  // null if the address is in no object
+    uintptr_t start, end;
+  };
+  static Extent extent_at(const void* address);
   static LoadedObject shim();
   static LoadedObject executable();
   static LoadedObject libc();
@@ -22,6 +28,7 @@ class LoadedObject {
   bool operator==(const LoadedObject& other) const { return map_ == other.map_; }
   // In search order. Only objects loaded at start-up are sure to stay while they are walked.
   [[nodiscard]] LoadedObject next() const { return LoadedObject(map_->l_next); }
+  [[nodiscard]] const link_map* map() const { return map_; }
   [[nodiscard]] std::string_view path() const { return map_->l_name; }
   [[nodiscard]] std::string_view file_name() const;
   [[nodiscard]] uintptr_t bias() const { return map_->l_addr; }
@@ -51,8 +58,10 @@ class LoadedObject {
 
 // The first object from `first` on that defines `name`.
 LoadedObject definer_of(const char* name, LoadedObject first);
-// The first after the shim, passing over any other copy of it.
+// The first after the shim, passing over any other copy of it; or libc, if the shim was loaded after that.
 LoadedObject next_definer_of(const char* name);
+// False if the shim was opened with dlopen, or linked behind libc, so that no call reaches its hooks.
+bool is_ahead_of_libc();
 // Two copies may be preloaded, say an installed one and a fresh build. Only the first records.
 bool is_first_copy_of_shim();
 

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "shim/format/mappings.h"
+
 namespace libstat {
 
 // For static buffers. The link sorts variables by alignment, so this keeps the small ones together on one
@@ -32,23 +34,21 @@ inline uintptr_t word_at(uintptr_t address) {
 // Null if `result` of a mapping call is an error.
 void* mapped_or_null(long result);
 
-// Zeroed, or null. For memory that is touched here and there: see resident_bytes().
+// Readable and writable, or null. It does not count against the program's limit of locked memory.
+void* map_unlocked(uintptr_t wanted_address, size_t bytes, int flags, long fd, uint64_t offset);
+// Since the program called mlockall.
+inline bool memory_is_locked = false;
+
+// Zeroed, or null. For memory that is touched here and there.
 void* map_sparse(size_t bytes, uintptr_t wanted_address = 0);
-
-// Zeroed, or null. For memory that is all in use, which table_bytes counts.
+// The same, for memory that is all in use.
 void* map_table(size_t bytes);
+// Only for what was mapped a moment ago, since it searches the list.
 void unmap_table(void* table, size_t bytes);
-inline size_t table_bytes = 0;
 
-// How much of a range is in memory; negative if part of it is not mapped, or the kernel does not say.
-// One caller at a time.
-int64_t resident_bytes(uintptr_t start, uintptr_t end);
-enum class PageProbe {
-  mincore,    // the quickest
-  page_map,   // under a seccomp filter that we may not have seen: systemd's usual one kills on mincore
-  exclusive,  // leaves out the kernel's zero page, which stands in for memory that was only read, but also
-              // pages still shared with a fork
-};
-inline PageProbe page_probe = PageProbe::mincore;
+// The newest page of the list of all those.
+extern format::OwnMappings* own_mappings;
+// After mlockall.
+void unlock_own_mappings();
 
 }  // namespace libstat

@@ -3,28 +3,25 @@
 #include <charconv>
 
 #include "shim/format/file.h"
-#include "shim/format/text.h"
+#include "shim/platform/threading.h"
 
 namespace libstat {
 
 std::string_view read_start(const char* path, std::span<char> buffer) {
-  const DescriptorLoan loan;
-  const long fd = Kernel::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return {};
-  const long count = Kernel::call(SYS_read, fd, buffer.data(), buffer.size());
-  Kernel::call(SYS_close, fd);
+  const BorrowedFile file(path, O_RDONLY);
+  const long count = file ? Kernel::call(SYS_pread64, file.fd(), buffer.data(), buffer.size(), 0) : 0;
   return {buffer.data(), count < 0 ? 0 : static_cast<size_t>(count)};
 }
 
-std::string_view read_thread_file(int32_t tid, std::string_view name, std::span<char> buffer) {
+format::Text<48> thread_file_path(int32_t tid, std::string_view name) {
   format::Text<48> path;
   if (tid != 0) {
     path << "/proc/self/task/" << static_cast<uint64_t>(tid) << "/";
   } else {
     // The shorter path is quicker, but it is the main thread's, which shows no memory once it has ended.
-    path << (__libc_single_threaded != 0 ? "/proc/self/" : "/proc/thread-self/");
+    path << (is_single_threaded() ? "/proc/self/" : "/proc/thread-self/");
   }
-  return read_start((path << name).c_str(), buffer);
+  return path << name;
 }
 
 uint64_t first_number(std::string_view text) {

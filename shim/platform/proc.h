@@ -7,16 +7,17 @@
 #include <span>
 #include <string_view>
 
+#include "shim/format/text.h"
 #include "shim/platform/descriptors.h"
 #include "shim/platform/kernel.h"
 
 namespace libstat {
 
-// The start of a file, or nothing.
+// The start of a file, or nothing. Like for_each_line(), it borrows a descriptor.
 std::string_view read_start(const char* path, std::span<char> buffer);
 
 // A file of one of our threads; of the caller if `tid` is 0.
-std::string_view read_thread_file(int32_t tid, std::string_view name, std::span<char> buffer);
+format::Text<48> thread_file_path(int32_t tid, std::string_view name);
 
 // The first number in `text`.
 uint64_t first_number(std::string_view text);
@@ -27,24 +28,22 @@ uint64_t nth_number(std::string_view text, int n);
 // A field of a `stat` file, numbered as in proc(5).
 uint64_t stat_field(std::string_view stat, int field);
 
-// A line longer than the buffer arrives in pieces.
+// Stops when `visit` returns false. A line longer than the buffer arrives in pieces.
 template <class Visit>
-bool for_each_line(const char* path, std::span<char> buffer, Visit visit) {
-  const DescriptorLoan loan;
-  const long fd = Kernel::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return false;
+void for_each_line(const char* path, Visit visit) {
+  const BorrowedFile file(path, O_RDONLY);
+  char buffer[2048];
   size_t kept = 0;
-  long count = 0;
-  while ((count = Kernel::call(SYS_read, fd, buffer.data() + kept, buffer.size() - kept)) > 0) {
-    std::string_view text(buffer.data(), kept + static_cast<size_t>(count));
+  for (long offset = 0, count = 0; file; offset += count) {
+    count = Kernel::call(SYS_pread64, file.fd(), buffer + kept, sizeof buffer - kept, offset);
+    if (count <= 0) return;
+    std::string_view text(buffer, kept + static_cast<size_t>(count));
     for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
-      visit(std::string_view(text.data(), end));
+      if (!visit(std::string_view(text.data(), end))) return;
     }
-    kept = text.size() % buffer.size();
-    std::memmove(buffer.data(), text.data(), kept);
+    kept = text.size() % sizeof buffer;
+    std::memmove(buffer, text.data(), kept);
   }
-  Kernel::call(SYS_close, fd);
-  return count == 0;
 }
 
 }  // namespace libstat

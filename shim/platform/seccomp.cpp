@@ -36,7 +36,8 @@ constexpr long kSomeDescriptor = 3;
 constexpr Use kUses[] = {
     {SYS_brk}, {SYS_clock_gettime}, {SYS_close}, {SYS_futex}, {SYS_getcwd}, {SYS_geteuid}, {SYS_getpid},
     {SYS_getppid}, {SYS_getrusage}, {SYS_gettid}, {SYS_lseek}, {SYS_mincore}, {SYS_mprotect}, {SYS_mremap},
-    {SYS_munmap}, {SYS_nanosleep}, {SYS_newfstatat}, {SYS_pread64}, {SYS_prlimit64}, {SYS_read},
+    {SYS_munmap}, {SYS_munlock}, {SYS_newfstatat}, {SYS_pread64}, {SYS_prlimit64}, {SYS_read},
+    {SYS_rt_sigaction}, {SYS_rt_sigqueueinfo}, {SYS_rt_tgsigqueueinfo}, {SYS_fcntl, {kSomeDescriptor, F_GETFL}},
     {SYS_readlinkat}, {SYS_rt_sigpending}, {SYS_rt_sigprocmask}, {SYS_rt_sigtimedwait}, {SYS_sched_getaffinity},
     {SYS_tgkill}, {SYS_writev, {kSomeDescriptor}}, {SYS_prctl, {PR_GET_NAME}},
     {SYS_openat, {AT_FDCWD, 0, format::kTraceOpenFlags}}, {SYS_fcntl, {kSomeDescriptor, F_OFD_SETLK}},

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
+#include "shim/platform/per_image.h"
 #include "shim/timeline/timeline.h"
-#include "shim/trace/file.h"
 
 namespace libstat::children {
 namespace {
@@ -16,24 +16,29 @@ using format::ChildRecord;
 // A child that is recorded keeps its own command whole.
 constexpr size_t kCommandBytes = 240;
 
-// A search along PATH tries exec again and again, and one record serves all the tries.
-ChildRecord* withdrawn;
-uint64_t exec_sampled_ns;
-// Likewise for a signal that is sent again and again.
-ChildRecord* last_signal;
-uint32_t signal_count;
 constexpr uint32_t kMostSignals = 65536;
 
+struct Repeats {
+  // A search along PATH tries exec again and again, and one record and one sample serve all the tries.
+  ChildRecord* withdrawn = nullptr;
+  uint64_t exec_sampled_ns = 0;
+  // Likewise for a signal that is sent again and again.
+  ChildRecord* last_signal = nullptr;
+  uint32_t signal_count = 0;
+};
+LIBSTAT_PER_IMAGE constinit Repeats repeats;
+
+// `room_bytes` follow the record.
 ChildRecord* fill(ChildRecord* record, ChildEvent event, int32_t pid, uint64_t start_ns,
-                  const char* const* arguments) {
+                  const char* const* arguments = nullptr, size_t room_bytes = 0) {
   if (record == nullptr) return nullptr;
   record->event = event;
   record->pid = pid;
   record->start_ns = start_ns;
   record->user_ns = record->system_ns = record->max_rss_bytes = record->page_faults =
       record->context_switches = format::kUnknown;
-  const std::span room(trace::trailing<char>(*record), record->header.size_bytes - sizeof *record);
-  record->command_bytes = static_cast<uint32_t>(std::min(copy_command(arguments, room), room.size()));
+  record->command_bytes = static_cast<uint32_t>(
+      std::min(copy_command(arguments, {trace::trailing<char>(*record), room_bytes}), room_bytes));
   return record;
 }
 
@@ -51,7 +56,7 @@ ChildRecord* ended(ChildRecord* record, int wait_status, const rusage* usage) {
   return record;
 }
 
-ChildRecord* published(ChildRecord* record) {
+ChildRecord* committed(ChildRecord* record) {
   if (record != nullptr) trace::commit(*record);
   return record;
 }
@@ -64,7 +69,7 @@ size_t copy_command(const char* const* arguments, std::span<char> out) {
     const size_t bytes = std::strlen(*arguments) + 1;
     if (size < out.size()) std::memcpy(&out[size], *arguments, std::min(bytes, out.size() - size));
     size += bytes;
-    if ((trace::header->flags & format::kNoArguments) != 0) break;
+    if ((trace::identity.run_flags & format::kNoArguments) != 0) break;
   }
   if (size > out.size() && !out.empty()) out.back() = '\0';
   return size;
@@ -74,8 +79,8 @@ ChildRecord* note_start(ChildEvent event, int32_t pid, uint64_t start_ns, const 
   Thread* thread = current_thread();
   if (thread == nullptr) return nullptr;
   const Work work(*thread);
-  return published(fill(trace::add<ChildRecord>(std::min(copy_command(arguments, {}), kCommandBytes)), event,
-                        pid, start_ns, arguments));
+  const size_t room_bytes = std::min(copy_command(arguments, {}), kCommandBytes);
+  return committed(fill(trace::add<ChildRecord>(room_bytes), event, pid, start_ns, arguments, room_bytes));
 }
 
 void note_end(ChildRecord* record, int wait_status) {
@@ -83,33 +88,32 @@ void note_end(ChildRecord* record, int wait_status) {
   if (thread == nullptr) return;
   Work work(*thread);
   ended(record, wait_status, nullptr);
-  timeline::sample_after_child(work);
+  timeline::offer(work);
 }
 
 void note_reaped(int32_t pid, uint64_t start_ns, int wait_status, const rusage* usage) {
   Thread* thread = current_thread();
   if (thread == nullptr || pid <= 0 || (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))) return;
   Work work(*thread);
-  published(
-      ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, start_ns, nullptr), wait_status, usage));
-  timeline::sample_after_child(work);
+  committed(ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, start_ns), wait_status, usage));
+  timeline::offer(work);
 }
 
 ChildRecord* note_exec(const char* const* arguments) {
   Thread* thread = current_thread();
   if (thread == nullptr) return nullptr;
-  Work work(*thread);
   const int32_t pid = current_pid();
   // Another pid in our memory is a vfork child.
   const bool replaces = pid == trace::identity.pid || pid < 0;
-  if (replaces && work.start_ns > exec_sampled_ns + kMillisecond) {
-    timeline::sample_before_exec(work);
-    exec_sampled_ns = work.start_ns;
+  if (replaces && now_ns() > repeats.exec_sampled_ns + kMillisecond) {
+    timeline::offer_before_exec(*thread);
+    repeats.exec_sampled_ns = now_ns();
   }
-  ChildRecord* record = std::atomic_ref(withdrawn).exchange(nullptr);
-  return published(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes),
+  const Work work(*thread);
+  ChildRecord* record = std::atomic_ref(repeats.withdrawn).exchange(nullptr);
+  return committed(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes),
                         replaces ? ChildEvent::replaced : ChildEvent::spawned,
-                        replaces ? trace::identity.pid : pid, now_ns(), arguments));
+                        replaces ? trace::identity.pid : pid, work.start_ns, arguments, kCommandBytes));
 }
 
 void note_signal(int32_t pid, int signal) {
@@ -118,28 +122,21 @@ void note_signal(int32_t pid, int signal) {
                         signal == SIGQUIT || signal == SIGABRT || signal == SIGSEGV;
   if (thread == nullptr || pid <= 0 || !may_kill) return;
   const Work work(*thread);
-  ChildRecord* record = load(last_signal);
+  ChildRecord* record = load(repeats.last_signal);
   if (record != nullptr && record->pid == pid && record->wait_status == signal)
     return store(record->start_ns, work.start_ns);
-  if (load(signal_count) >= kMostSignals) return;
-  fetch_add(signal_count, 1);
-  record = fill(trace::add<ChildRecord>(), ChildEvent::signalled, pid, work.start_ns, nullptr);
+  if (load(repeats.signal_count) >= kMostSignals) return;
+  fetch_add(repeats.signal_count, 1);
+  record = fill(trace::add<ChildRecord>(), ChildEvent::signalled, pid, work.start_ns);
   if (record == nullptr) return;
   record->wait_status = signal;
-  store(last_signal, published(record));
+  store(repeats.last_signal, committed(record));
 }
 
 void withdraw(ChildRecord* record) {
-  if (record == nullptr) return;
+  if (record == nullptr || current_thread() == nullptr) return;
   store(record->header.kind, format::RecordKind::unfinished);
-  store(withdrawn, record);
-}
-
-void reset_after_fork() {
-  withdrawn = nullptr;
-  exec_sampled_ns = 0;
-  last_signal = nullptr;
-  signal_count = 0;
+  store(repeats.withdrawn, record);
 }
 
 }  // namespace libstat::children

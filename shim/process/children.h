@@ -25,6 +25,4 @@ void note_signal(int32_t pid, int signal);
 format::ChildRecord* note_exec(const char* const* arguments);
 void withdraw(format::ChildRecord* record);
 
-void reset_after_fork();
-
 }  // namespace libstat::children

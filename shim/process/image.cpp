@@ -5,20 +5,21 @@
 
 #include "shim/format/placement.h"
 #include "shim/heap/allocator.h"
-#include "shim/heap/gap.h"
-#include "shim/memory/mappings.h"
-#include "shim/memory/residency.h"
+#include "shim/heap/sampler.h"
+#include "shim/memory/mapping_survey.h"
+#include "shim/memory/other_survey.h"
 #include "shim/memory/shadow.h"
+#include "shim/platform/critical_section.h"
 #include "shim/platform/per_image.h"
 #include "shim/platform/proc.h"
 #include "shim/platform/seccomp.h"
 #include "shim/process/children.h"
 #include "shim/process/environment.h"
 #include "shim/process/threads.h"
-#include "shim/stacks/sites.h"
 #include "shim/timeline/balance.h"
 #include "shim/timeline/timeline.h"
 #include "shim/timeline/usage.h"
+#include "shim/trace/bus_errors.h"
 #include "shim/trace/file.h"
 
 namespace libstat::image {
@@ -29,6 +30,8 @@ using format::ProcessRecord;
 using format::StackMode;
 
 constexpr size_t kMaxCommandBytes = 32 << 10;
+// Of /proc/PID/stat.
+constexpr int kStartTimeField = 22, kBreakStartField = 47;
 
 struct Inheritance {
   threads::Balance balance;
@@ -54,30 +57,34 @@ bool open_run() {
   return trace::create(setting("LIBSTAT_OUTPUT"), program == nullptr ? "" : program, flags);
 }
 
-void choose_stacks(ProcessRecord& process) {
+// Returns the format::ProcessFlag bits that follow from it.
+uint32_t choose_stacks() {
   const std::string_view stacks = setting("LIBSTAT_STACKS");
-  if (stacks.empty() || stacks == "auto") return;
-  const uint64_t gap_bytes = first_number(stacks);
+  const uint64_t interval_bytes = first_number(stacks);
   if (stacks == "all" || stacks == "off") {
-    process.stack_mode = stacks == "all" ? StackMode::all : StackMode::off;
-  } else if (stacks.find_first_not_of("0123456789") == std::string_view::npos && gap_bytes > 0 &&
-             gap_bytes <= INT64_MAX) {
-    process.stack_mode = gap_bytes == 1 ? StackMode::all : StackMode::gap;
-    process.stack_gap_bytes = gap_bytes;
-  } else {
-    process.flags |= format::kBadSetting;
+    trace::identity.stack_mode = stacks == "all" ? StackMode::all : StackMode::off;
+  } else if (stacks.find_first_not_of("0123456789") == std::string_view::npos && interval_bytes > 0 &&
+             interval_bytes <= INT64_MAX) {
+    trace::identity.stack_mode = interval_bytes == 1 ? StackMode::all : StackMode::gap;
+    trace::identity.interval_bytes = interval_bytes;
+  } else if (!stacks.empty() && stacks != "auto") {
+    return format::kBadSetting;
   }
+  return 0;
 }
 
 bool begin_record(size_t extent_bytes) {
   const int32_t pid = current_pid();
-  if (pid < 0 || ((trace::header->flags & format::kFirstPidOnly) != 0 && pid != trace::header->first_pid)) {
+  if (pid < 0 ||
+      ((trace::identity.run_flags & format::kFirstPidOnly) != 0 && pid != trace::header->first_pid)) {
     trace::leave();
     return false;
   }
   if (!trace::begin_image(extent_bytes)) return false;
   ProcessRecord& process = *trace::process;
-  process.pid = pid;
+  process.pid = trace::identity.pid = pid;
+  process.stack_mode = trace::identity.stack_mode;
+  process.stack_gap_bytes = trace::identity.interval_bytes;
   process.parent_pid = static_cast<int32_t>(Kernel::call(SYS_getppid));
   process.max_rss_bytes = process.max_small_pause_ns = process.max_large_pause_ns = kUnknown;
   uint64_t cpus[16] = {};
@@ -94,13 +101,24 @@ uint64_t boot_ticks() {
 }
 
 void read_own_stat(ProcessRecord& process) {
-  const std::string_view stat = read_start("/proc/self/stat", text_buffer);
-  process.start_ticks = stat_field(stat, 22);
-  if (heap_extent.break_start != 0) return;
-  // Under an emulator, /proc tells of the emulator's heap.
+  LIBSTAT_BUFFER static char buffer[1024];
+  const std::string_view stat = read_start("/proc/self/stat", buffer);
+  process.start_ticks = stat_field(stat, kStartTimeField);
+  if (break_start != 0) return;
+  // Under an emulator, /proc tells of the emulator's heap, which lies far away.
+  constexpr uint64_t kFarBytes = 1 << 30;
   const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
-  const uint64_t break_start = stat_field(stat, 47);
-  heap_extent.break_start = break_start != 0 && break_end - break_start < (1 << 30) ? break_start : break_end;
+  const uint64_t told_start = stat_field(stat, kBreakStartField);
+  break_start = told_start != 0 && break_end - told_start < kFarBytes ? told_start : break_end;
+}
+
+void record_mapping_tables() {
+  auto* record = trace::add<format::MappingTablesRecord>();
+  if (record == nullptr) return;
+  record->root_address = mappings::table_address();
+  record->own_mappings_address = address_of(&own_mappings);
+  record->break_start = break_start;
+  trace::commit(*record);
 }
 
 uint64_t pid_namespace() {
@@ -115,8 +133,8 @@ void record_command() {
   if (bytes > kMaxCommandBytes) trace::set_flag(format::kCommandCut);
   auto* record = trace::add<format::CommandRecord>(std::min(bytes, kMaxCommandBytes));
   if (record == nullptr) return;
-  record->bytes = std::min(bytes, kMaxCommandBytes);
-  children::copy_command(environment::arguments(), {trace::trailing<char>(*record), record->bytes});
+  const size_t kept_bytes = record->bytes = std::min(bytes, kMaxCommandBytes);
+  children::copy_command(environment::arguments(), {trace::trailing<char>(*record), kept_bytes});
   trace::commit(*record);
 }
 
@@ -129,15 +147,12 @@ void find_main_stack() {
 }
 
 bool start_counting(uint64_t start_ns, uint64_t start_cpu_ns) {
-  const ProcessRecord& process = *trace::process;
-  trace::identity = {process.id,           process.pid,
-                     trace::header->flags, process.forked_from_id != 0,
-                     process.stack_mode,   process.stack_gap_bytes};
   timeline::start(start_ns);
-  gap::start(start_ns);
+  sampler::start_image(start_ns);
   if (!threads::start_first()) return false;
   local.thread->overhead.profiler_ns =
       std::min(now_ns() - start_ns, cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
+  record_mapping_tables();
   trace::commit(*trace::process);
   return true;
 }
@@ -166,7 +181,12 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   format::Usage at_load{};
   mark_moment(at_load);
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  if (!open_run() || !begin_record(2 * format::kBlockBytes)) return false;
+  if (!open_run()) return false;
+  bus_errors::take_over();
+  bus_errors::adopt_mask();
+  trace::identity.run_flags = trace::header->flags;
+  flags |= choose_stacks();
+  if (!begin_record(2 * format::kBlockBytes)) return false;
   ProcessRecord& process = *trace::process;
   process.flags = flags;
   process.at_load = at_load;
@@ -175,9 +195,8 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   std::copy_n(allocator.name.data(), std::min(allocator.name.size(), sizeof process.allocator - 1),
               process.allocator);
   std::strncpy(process.libc_version, libc_version, sizeof process.libc_version - 1);
-  choose_stacks(process);
   find_main_stack();
-  note_loaded_static_data();
+  note_startup_objects();
   if (!start_counting(at_load.time_ns, start_cpu_ns)) return false;
   record_command();
   return true;
@@ -191,11 +210,9 @@ bool start_forked() {
   const uint64_t start_ns = inherited.time_ns;
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   renew_image_state();
-  reset_descriptors_after_fork();
-  reset_sites_after_fork();
+  close_inherited_loan();
+  trace::identity.is_fork = true;
   shadow::reset_after_fork();
-  mappings::reset_after_fork();
-  children::reset_after_fork();
   if (!begin_record(format::kBlockBytes)) return false;
 
   ProcessRecord& process = *trace::process;
@@ -210,8 +227,6 @@ bool start_forked() {
   process.pid_namespace = process.parent_pid == parent.pid ? parent.pid_namespace : pid_namespace();
   std::ranges::copy(parent.allocator, process.allocator);
   std::ranges::copy(parent.libc_version, process.libc_version);
-  process.stack_mode = parent.stack_mode;
-  process.stack_gap_bytes = parent.stack_gap_bytes;
   format::HeapTotals& heap = process.heap;
   process.inherited_bytes = heap.live_bytes = heap.peak_bytes =
       std::max<int64_t>(0, inherited.balance.live_bytes);
@@ -226,7 +241,7 @@ void prepare_fork() {
   Thread* thread = current_thread();
   if (thread == nullptr) return;
   // The child must not inherit a descriptor that another thread has on loan.
-  begin_descriptor_change();
+  note_descriptor_change();
   Work work(*thread);
   // The report adds the child's growth to what the parent holds at this time.
   if (!work.nested()) flush_balance(*thread, work.start_ns);
@@ -235,7 +250,6 @@ void prepare_fork() {
 }
 
 void finish_fork() {
-  end_descriptor_change();
   inheritance.reset();
 }
 
@@ -253,7 +267,7 @@ void enter_main() {
 void begin_exit() {
   if (Thread* thread = own_thread(); thread != nullptr && load(trace::process->at_exit.time_ns) == 0) {
     const Work work(*thread);
-    mark_moment(trace::process->at_exit);
+    critical_section([] { mark_moment(trace::process->at_exit); });
   }
 }
 
@@ -263,8 +277,7 @@ void resume() {
 
 void finish(int status) {
   if (Thread* thread = own_thread(); thread != nullptr) {
-    Work work(*thread);
-    timeline::sample_last(work);
+    timeline::sample_at_exit(*thread);
     trace::process->exit_status = status & 0xff;
     store(trace::process->ending, format::Ending::exited);
   }

@@ -8,12 +8,23 @@
 #include <cstring>
 
 #include "shim/heap/sampler.h"
-#include "shim/platform/descriptors.h"
-#include "shim/platform/lock.h"
+#include "shim/memory/mappings.h"
+#include "shim/platform/critical_section.h"
+#include "shim/platform/own_allocations.h"
 #include "shim/platform/pages.h"
+#include "shim/platform/per_image.h"
 #include "shim/sync/waits.h"
 #include "shim/timeline/balance.h"
+#include "shim/timeline/thread_usage.h"
 #include "shim/timeline/usage.h"
+#include "shim/trace/bus_errors.h"
+#include "shim/trace/file.h"
+
+namespace libstat {
+
+LIBSTAT_PER_IMAGE constinit Thread* all_threads = nullptr;
+
+}  // namespace libstat
 
 namespace libstat::threads {
 namespace {
@@ -23,42 +34,54 @@ using format::ThreadRecord;
 
 // Past this many, ended threads hand their records on, so that the trace follows the threads at once.
 constexpr uint32_t kMaxKeptThreads = 512;
-constexpr size_t kChunkThreads = (64 << 10) / sizeof(Thread);
+// glibc keeps a thread's descriptor at the top of its stack, and this is more than that takes.
+constexpr size_t kDescriptorBytes = 8 << 10;
 
-constinit Lock threads_lock;
-Thread* first_thread;
-Thread* chunk;  // the next free place
-size_t chunk_room;
-uint32_t kept_count;
-Thread* oldest_ended;
-Thread* newest_ended;
-pthread_key_t end_key;
-bool has_end_key;
+// In memory that a fork wipes: see Thread.
+struct Chunk {
+  static constexpr size_t kThreads = 64;
+  size_t used_count;
+  Thread threads[kThreads];
+};
 
-Thread* map_chunk() {
-  void* memory = map_sparse(kChunkThreads * sizeof(Thread));
-  if (memory != nullptr) Kernel::call(SYS_madvise, memory, kChunkThreads * sizeof(Thread), MADV_WIPEONFORK);
-  return static_cast<Thread*>(memory);
+struct Roster {
+  Thread* first = nullptr;
+  Chunk* chunk = nullptr;
+  Thread* reuse_cursor = nullptr;
+  uint32_t kept_count = 0;
+  bool is_out_of_room = false;
+};
+LIBSTAT_PER_IMAGE constinit Roster roster;
+
+// 1 + the key whose destructor tells of a thread's end; 0 until it is made. A fork keeps it.
+pthread_key_t end_key_plus_one;
+
+Thread* allocate_thread() {
+  Chunk* const known = load(roster.chunk);
+  if (const size_t index = known == nullptr ? Chunk::kThreads : fetch_add(known->used_count, 1);
+      index < Chunk::kThreads)
+    return &known->threads[index];
+  auto* chunk = static_cast<Chunk*>(map_sparse(sizeof(Chunk)));
+  if (chunk == nullptr) return nullptr;
+  Kernel::call(SYS_madvise, chunk, sizeof *chunk, MADV_WIPEONFORK);
+  chunk->used_count = 1;
+  replace(roster.chunk, known, chunk);
+  return chunk->threads;
 }
 
-Thread* add_thread() {
-  if (chunk_room == 0) {
-    if ((chunk = map_chunk()) == nullptr) return nullptr;
-    chunk_room = kChunkThreads;
-  }
-  trace::ThreadSlot* slot = trace::add_thread_slot();
+Thread* add_thread(Thread* thread) {
+  trace::ThreadSlot* slot = thread == nullptr ? nullptr : trace::add_thread_slot();
   if (slot == nullptr) return nullptr;
-  ThreadRecord* record = &slot->record;
-  record->usage = {kUnknown, kUnknown, kUnknown, kUnknown, kUnknown};
-  Thread& thread = *chunk++;
-  chunk_room--;
-  thread.slot = slot;
-  thread.record = record;
-  thread.next = all_threads;
-  sampler::start_thread(thread);
-  store(all_threads, &thread);
-  kept_count++;
-  return &thread;
+  if (load(trace::process->lost.threads) != 0) store(roster.is_out_of_room, true);
+  slot->record.usage = {kUnknown, kUnknown, kUnknown, kUnknown, kUnknown};
+  thread->slot = slot;
+  thread->record = &slot->record;
+  sampler::start_thread(*thread);
+  do thread->next = load(all_threads);
+  while (!replace(all_threads, thread->next, thread));
+  if (thread->next != nullptr) store(thread->next->life.newer, thread);
+  fetch_add(roster.kept_count, 1);
+  return thread;
 }
 
 void add_known(uint64_t& sum, uint64_t& value) {
@@ -91,61 +114,60 @@ void hand_on(ThreadRecord& record) {
   record.start_ns = record.end_ns = 0;
 }
 
-void append_ended(Thread& thread) {
-  thread.life.next_ended = nullptr;
-  (oldest_ended == nullptr ? oldest_ended : newest_ended->life.next_ended) = &thread;
-  newest_ended = &thread;
-}
-
-void queue_ended(Thread& thread) {
-  const InsideScope inside(Inside::shim);
-  if (const Holding holding(threads_lock); holding) append_ended(thread);
-}
-
 // A thread goes on freeing after its last destructor, so only the kernel can say that it is done.
+bool is_gone(const Thread& thread) {
+  const int32_t tid = thread.record->tid;
+  return tid == 0 || Kernel::call(SYS_tgkill, trace::identity.pid, tid, 0) == -ESRCH;
+}
+
+// Goes round the threads from the oldest on, some way at each call.
 Thread* reuse_thread() {
-  for (int tries = 0; tries < 4 && oldest_ended != nullptr; tries++) {
-    Thread* thread = oldest_ended;
-    oldest_ended = thread->life.next_ended;
-    const int32_t tid = thread->record->tid;
-    if (tid == 0 || Kernel::call(SYS_tgkill, trace::identity.pid, tid, 0) == -ESRCH) {
+  constexpr int kMostVisits = 256;
+  Thread* thread = load(roster.reuse_cursor);
+  for (int visits = 0; visits < kMostVisits; visits++) {
+    thread = thread == nullptr ? nullptr : load(thread->life.newer);
+    if (thread == nullptr) thread = roster.first;
+    if (!load(thread->life.has_ended) || !replace(thread->life.has_ended, true, false)) continue;
+    if (is_gone(*thread)) {
+      store(roster.reuse_cursor, thread);
       hand_on(*thread->record);
       return thread;
     }
-    append_ended(*thread);
+    store(thread->life.has_ended, true);
   }
+  store(roster.reuse_cursor, thread);
   return nullptr;
 }
 
 void end_thread(void* /*key_value*/) {
-  forget_descriptor_changes();
-  Thread& thread = *local.thread;
-  if (thread.record == nullptr || thread.record->end_ns != 0) return;
-  {
-    const Work work(thread);
-    char buffer[2048];
-    abandon_wait(thread);
-    refresh_thread(thread, !DescriptorLoan::would_intrude(), buffer);
-    // With no allowance, whatever it still frees is published at once.
-    set_batch_threshold(thread, 0, work.start_ns);
-    store(thread.record->end_ns, now_ns());
-    fetch_add(trace::process->running_thread_count, -1);
-  }
-  queue_ended(thread);
+  Thread* thread = current_thread();
+  if (thread == nullptr || thread->record->end_ns != 0) return;
+  const Work work(*thread);
+  abandon_wait(*thread);
+  critical_section([thread] { refresh_thread(*thread); });
+  // With no threshold, whatever it still frees is flushed at once.
+  set_batch_threshold(*thread, 0, work.start_ns);
+  store(thread->record->end_ns, now_ns());
+  fetch_add(trace::process->running_thread_count, -1);
+  thread->life.argument.set(nullptr);
+  store(thread->life.mapped_stack_end, 0);
+  store(thread->life.has_ended, true);
 }
 
 // A key's destructor runs however the thread ends, and after the program's thread-local destructors.
 void watch_for_end() {
-  if (load(has_end_key)) pthread_setspecific(end_key, &end_key);
+  const OwnAllocations own;
+  if (pthread_key_t key = 0; load(end_key_plus_one) == 0 && pthread_key_create(&key, end_thread) == 0 &&
+                             !replace(end_key_plus_one, 0, key + 1)) {
+    pthread_key_delete(key);
+  }
+  if (const pthread_key_t known = load(end_key_plus_one); known != 0) pthread_setspecific(known - 1, &roster);
 }
 
 Reservation take_thread() {
-  const Holding holding(threads_lock);
-  if (!holding) return {};
-  if (!has_end_key) store(has_end_key, pthread_key_create(&end_key, end_thread) == 0);
-  Thread* thread =
-      kept_count >= kMaxKeptThreads || trace::process->lost.threads != 0 ? reuse_thread() : nullptr;
-  if (thread == nullptr) thread = add_thread();
+  const bool may_reuse = load(roster.kept_count) >= kMaxKeptThreads || load(roster.is_out_of_room);
+  Thread* thread = may_reuse ? reuse_thread() : nullptr;
+  if (thread == nullptr) thread = add_thread(allocate_thread());
   if (thread == nullptr) return {};
   return {thread, fetch_add(trace::process->running_thread_count, 1) + 1};
 }
@@ -170,14 +192,9 @@ void begin(Thread& thread) {
 }  // namespace
 
 bool start_first() {
-  threads_lock.reset_and_tell_if_held();
   // After a fork the thread keeps its place, for a signal handler may have forked while it was in use.
-  const bool had_place = local.thread != &unattached_thread;
-  chunk = had_place ? local.thread : nullptr;
-  chunk_room = had_place ? 1 : 0;
-  all_threads = oldest_ended = nullptr;
-  kept_count = 0;
-  Thread* thread = first_thread = add_thread();
+  Thread* thread = roster.first =
+      add_thread(local.thread != &unattached_thread ? local.thread : allocate_thread());
   if (thread == nullptr) return false;
   trace::process->thread_count = trace::process->running_thread_count = trace::process->peak_thread_count = 1;
   begin(*thread);
@@ -185,16 +202,17 @@ bool start_first() {
 }
 
 bool were_wiped() {
-  return first_thread != nullptr && first_thread->record == nullptr;
+  return roster.first != nullptr && roster.first->record == nullptr;
 }
 
 void wipe() {
   if (were_wiped()) return;
-  *first_thread = {};
+  *roster.first = {};
   if (local.thread != &unattached_thread) *local.thread = {};
 }
 
 void adopt() {
+  bus_errors::adopt_mask();
   const Reservation reservation = take_thread();
   settle(reservation, true);
   if (reservation.thread == nullptr) return;
@@ -210,6 +228,8 @@ Reservation reserve(Thread& creator) {
                         work.start_ns);
   }
   const Reservation reservation = take_thread();
+  if (reservation.thread != nullptr) reservation.thread->life.bus_blocked_with = bus_errors::blocked_with;
+  trace::keep_headroom();
   watch_for_end();
   return reservation;
 }
@@ -221,15 +241,24 @@ void settle(const Reservation& reservation, bool created) {
     if (reservation.thread == nullptr) fetch_add(trace::process->lost.threads, 1);
   } else if (reservation.thread != nullptr) {
     fetch_add(trace::process->running_thread_count, -1);
-    queue_ended(*reservation.thread);
+    store(reservation.thread->life.has_ended, true);
   }
 }
 
 void enter(Thread& thread) {
+  LifeState& life = thread.life;
+  bus_errors::blocked_with = life.bus_blocked_with;
+  bus_errors::adopt_mask();
+  if (!trace::is_intact(*thread.slot)) return;
   const Work work(thread);
-  // glibc keeps a thread's descriptor in the last few KiB of its stack.
   local.stack_high = address_of(reinterpret_cast<void*>(pthread_self()));
-  local.stack_low = local.stack_high + (8 << 10) - thread.life.stack_bytes;
+  local.stack_low = local.stack_high + kDescriptorBytes - life.stack_bytes;
+  if (!life.has_given_stack) {
+    const uintptr_t end = round_up(local.stack_high, page_bytes());
+    // Whatever had these addresses before may have gone by a call that no hook sees.
+    mappings::remove(round_up(local.stack_low, page_bytes()), end - round_up(local.stack_low, page_bytes()));
+    store(life.mapped_stack_end, end);
+  }
   begin(thread);
   watch_for_end();
 }

@@ -14,8 +14,8 @@ using format::BlockTables;
 constexpr size_t kSlotsPerVisit = 4096;
 
 [[gnu::always_inline]] inline uint32_t* find_cell(uintptr_t address, bool create) {
-  return find_in_radix_array<uint32_t, BlockTables::DenseShape>(tables.dense_root, address >> tables.cell_shift,
-                                                                create);
+  return find_in_radix_array<uint32_t, BlockTables::DenseShape>(tables.dense_root,
+                                                                address >> tables.cell_shift, create);
 }
 
 BlockBucket& bucket_of(uintptr_t address, size_t level) {
@@ -26,7 +26,8 @@ bool put_in(BlockBucket& bucket, uintptr_t address, const BlockSample& sample) {
   for (size_t slot = 0; slot < BlockBucket::kSlotCount; slot++) {
     // A block that went unseen, as with a whole arena, has left its entry behind.
     const uintptr_t seen = load(bucket.addresses[slot]);
-    if ((seen != 0 && seen != address) || !replace(bucket.addresses[slot], seen, BlockBucket::kClaimed)) continue;
+    if ((seen != 0 && seen != address) || !replace(bucket.addresses[slot], seen, BlockBucket::kClaimed))
+      continue;
     bucket.samples[slot] = sample;
     store(bucket.addresses[slot], address);
     return true;
@@ -42,7 +43,7 @@ bool put_in(BlockBucket& bucket, uintptr_t address, const BlockSample& sample) {
     const bool is_mapped = bytes > arena::kMaxBytes;
     auto* buckets = static_cast<BlockBucket*>(is_mapped ? map_sparse(bytes) : arena::allocate(bytes));
     if (buckets == nullptr) return false;
-    if (replace(tables.levels[level], nullptr, buckets) && is_mapped) fetch_add(table_bytes, bytes);
+    if (!replace(tables.levels[level], nullptr, buckets) && is_mapped) unmap_table(buckets, bytes);
   }
   replace(tables.level_count, level, level + 1);
   return true;

@@ -1,5 +1,5 @@
-// A lock-free cache from a hash to a small value that is not 0. An entry is one word: the value, and the hash's
-// low bits. A cache that fills up starts again in a larger table, so nothing is ever rehashed.
+// A lock-free cache from a hash to a small value that is not 0. An entry is one word: the value, and the
+// hash's low bits. A cache that fills up starts again in a larger table, so nothing is ever rehashed.
 #pragma once
 
 #include "shim/platform/atomic.h"
@@ -32,7 +32,8 @@ class Cache {
     static bool matches(uint64_t entry, uint64_t hash) { return (entry & kTagMask) == (hash & kTagMask); }
     [[gnu::always_inline]] static uint32_t find_further(const uint64_t* entries, uint64_t hash) {
       for (size_t i = 1; i < kProbeCount; i++) {
-        if (const uint64_t entry = load(entries[i]); matches(entry, hash)) return static_cast<uint32_t>(entry >> kTagBits);
+        if (const uint64_t entry = load(entries[i]); matches(entry, hash))
+          return static_cast<uint32_t>(entry >> kTagBits);
       }
       return 0;
     }
@@ -51,11 +52,13 @@ class Cache {
     const uint64_t count = fetch_add(insertion_count_, 1);
     const unsigned growth_count = load(growth_count_);
     // Only one thread sees this count.
-    if (growth_count < kMaxGrowths && count == size_t{1} << (bits_after(growth_count) - 1)) grow(growth_count);
+    if (growth_count < kMaxGrowths && count == size_t{1} << (bits_after(growth_count) - 1))
+      grow(growth_count);
     uint64_t* entries = table().entries_for(hash);
     size_t slot = 0;
     while (slot < kProbeCount && load(entries[slot]) != 0) slot++;
-    store(entries[slot < kProbeCount ? slot : count % kProbeCount], uint64_t{value} << kTagBits | (hash & kTagMask));
+    store(entries[slot < kProbeCount ? slot : count % kProbeCount],
+          uint64_t{value} << kTagBits | (hash & kTagMask));
   }
 
  private:
@@ -66,7 +69,6 @@ class Cache {
   void grow(unsigned growth_count) {
     const size_t bytes = ((size_t{1} << bits_after(growth_count + 1)) + kProbeCount) * sizeof(uint64_t);
     if ((later_[growth_count] = static_cast<uint64_t*>(map_sparse(bytes))) == nullptr) return;
-    fetch_add(table_bytes, bytes);
     store(growth_count_, growth_count + 1);
   }
 

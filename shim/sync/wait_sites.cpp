@@ -36,8 +36,7 @@ uint64_t lock_key(SyncKind kind, uintptr_t address) {
 }
 
 format::Location location_of(uintptr_t address) {
-  const HoldingStacks holding(5 * kMillisecond);
-  return holding && address != 0 ? locate(address) : format::Location{};
+  return address != 0 ? locate(address) : format::Location{};
 }
 
 void add_origin(const KnownLock& lock, uint32_t flags, uintptr_t made_at) {

@@ -1,24 +1,37 @@
+// Testing the program's pointers, which may be bad, without a fault.
 #pragma once
 
 #include <csignal>
 
 #include "shim/platform/pages.h"
-#include "shim/platform/seccomp.h"
 #include "shim/trace/thread.h"
 
 namespace libstat {
 
-// Whether a word can be read. `stack_pointer` is one that the thread really has, or had on the way here.
-inline bool is_readable(uintptr_t address, uintptr_t stack_pointer) {
-  if (stack_pointer >= local.stack_low && address >= stack_pointer && address < local.stack_high) return true;
-  // The kernel reads the mask before it rejects `how`.
-  return address != 0 && Kernel::call(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(uint64_t)) == -EINVAL;
+enum class Readable : uint8_t { no, yes, unknown };
+
+// `stack_pointer` is one that the thread really has, or had on the way here.
+inline Readable probe_word(uintptr_t address, uintptr_t stack_pointer) {
+  if (stack_pointer >= local.stack_low && address >= stack_pointer && address < local.stack_high)
+    return Readable::yes;
+  if (address == 0) return Readable::no;
+  // The kernel reads the mask before it rejects `how`. Any other error is a sandbox's.
+  const long error = Kernel::call(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(uint64_t));
+  return error == -EINVAL ? Readable::yes : error == -EFAULT ? Readable::no : Readable::unknown;
 }
 
-// For an argument of the program's, which the kernel would refuse with EFAULT.
-inline bool is_readable(const void* argument) {
-  const uintptr_t address = address_of(argument);
-  return seccomp::confined ? address != 0 : is_readable(address, address_of(__builtin_frame_address(0)));
+inline bool is_readable(uintptr_t address, uintptr_t stack_pointer) {
+  return probe_word(address, stack_pointer) == Readable::yes;
 }
+
+Readable probe_argument(const void* start, size_t bytes);
+
+// The rest are for arguments that the shim has to read before the kernel has accepted them. Where a sandbox
+// forbids the test, they trust the program.
+inline bool is_readable(const void* start, size_t bytes) {
+  return probe_argument(start, bytes) != Readable::no;
+}
+// A list of strings that ends in a null pointer, as exec takes them.
+bool are_strings_readable(const char* const* strings);
 
 }  // namespace libstat

@@ -4,7 +4,7 @@
 #include "shim/format/process.h"
 #include "shim/format/thread.h"
 #include "shim/platform/atomic.h"
-#include "shim/trace/file.h"
+#include "shim/trace/views.h"
 
 namespace libstat::trace {
 
@@ -43,13 +43,13 @@ inline bool is_intact(const ThreadSlot& slot) {
 // Starts a new image, leaving any earlier one's extents alone. False if there is no room.
 bool begin_image(size_t first_extent_bytes);
 
-format::RecordHeader* add_bytes(size_t bytes, size_t alignment);
+format::RecordHeader* add_bytes(size_t bytes);
 
 // Zeroed, or null, which counts as a lost record. Lock-free and async-signal-safe. Readers skip it until
 // commit().
 template <class Record>
-Record* add(size_t trailing_bytes = 0, size_t alignment = format::kRecordAlignment) {
-  return reinterpret_cast<Record*>(add_bytes(sizeof(Record) + trailing_bytes, alignment));
+Record* add(size_t trailing_bytes = 0) {
+  return reinterpret_cast<Record*>(add_bytes(sizeof(Record) + trailing_bytes));
 }
 
 template <class Record>
@@ -70,8 +70,8 @@ inline void count_lost_record() {
   fetch_add(process->lost.records, 1);
 }
 
-// Before the program gives up the right to grow the file, and perhaps even to map more of it.
-void prepare_for_restriction(bool map_ahead);
+// Before a sandbox may forbid mapping more of the file.
+void map_ahead();
 
 size_t bytes_written();
 

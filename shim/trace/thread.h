@@ -40,7 +40,7 @@ struct alignas(64) Thread {
 inline constinit Thread unattached_thread{};
 
 // Every Thread of this image, newest first. None is ever removed.
-inline Thread* all_threads = nullptr;
+extern Thread* all_threads;
 
 // Requests under a gate take that hot path. Which are open depends on the allocator: see heap/allocator.cpp.
 struct Gates {

@@ -1,0 +1,67 @@
+#include "shim/memory/mapping_survey.h"
+
+#include "shim/format/mappings.h"
+#include "shim/platform/pages.h"
+
+namespace libstat {
+namespace {
+
+constexpr uintptr_t kEndAddress = format::MappingNode::kEndAddress;
+// With more windows than this to probe, runs of kLeastSparseBytes or more are passed over.
+constexpr uint64_t kMostWindows = 32768;
+constexpr uint64_t kLeastSparseBytes = 256 << 20;
+
+}  // namespace
+
+void MappingSurvey::begin(bool of_allocator, const PageProbe& probe, uint64_t rss_bytes,
+                          uint64_t probe_count) {
+  *this = {};
+  is_of_allocator_ = of_allocator;
+  uint64_t span_bytes = mappings::accessible_bytes(of_allocator);
+  if (of_allocator) {
+    const long end = Kernel::call(SYS_brk, 0);
+    result_.has_failed = end <= 0 || break_start == 0;
+    break_end_ = result_.has_failed ? 0 : std::max<uintptr_t>(end, break_start);
+    span_bytes += break_end_ - std::min(break_end_, break_start);
+  }
+  range_.plan(probe.window_bytes(), std::min(span_bytes, rss_bytes), probe_count);
+  result_.is_sampled = range_.stride() > 1;
+  is_sparse_ = span_bytes / probe.window_bytes() / range_.stride() > kMostWindows;
+  if (span_bytes == 0) next_address_ = kEndAddress;
+}
+
+void MappingSurvey::take_next_run() {
+  const uintptr_t start = range_.first_probed(next_address_);
+  mappings::Run run = mappings::run_at(start, is_sparse_ ? kEndAddress : range_.step_end(start));
+  if (!run.is_mapped && start < break_end_) {
+    run = start < break_start ? mappings::Run{std::min(run.end, break_start), false, {}}
+                              : mappings::Run{std::min(run.end, break_end_), true, mappings::kAllocator};
+  }
+  next_address_ = run.end;
+  owner_ = run.owner;
+  if (!run.is_mapped || owner_.is_reserved || owner_.is_allocator != is_of_allocator_) return;
+  if (!is_sparse_ || run.end - start < kLeastSparseBytes) return range_.begin(start, run.end);
+  result_.unprobed_bytes += run.end - start;
+  if (owner_.site != nullptr) owner_.site->unprobed_bytes += run.end - start;
+}
+
+bool MappingSurvey::step(PageProbe& probe) {
+  if (result_.has_failed || (range_.is_done() && next_address_ >= kEndAddress)) return false;
+  if (range_.is_done()) {
+    take_next_run();
+    return true;
+  }
+  const auto [start, end, bytes] = range_.step(probe);
+  if (bytes == -ENOMEM) {
+    // glibc unmaps its arenas by a call that no hook sees.
+    if (is_of_allocator_) mappings::remove(start, end - start);
+  } else if (bytes < 0) {
+    result_.has_failed = true;
+  } else {
+    (owner_.is_shared ? result_.shared_bytes : result_.private_bytes) += bytes;
+    if (owner_.site != nullptr) owner_.site->resident_bytes += bytes;
+  }
+  return true;
+}
+
+}  // namespace libstat
