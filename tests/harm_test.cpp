@@ -172,9 +172,8 @@ TEST_CASE("memory where an arena once was is not the allocator's") {
   CAPTURE(kind);
   const Json parts = at(record({program("reused_arena"), kind}), "run.memory.breakdown");
   CAPTURE(parts);
-  CHECK(number(parts, kind == "file" ? "file_bytes" : "mapped_bytes") >= 60e6);
+  CHECK(number(parts, kind == "file" ? "file_bytes" : "other_bytes") >= 60e6);
   CHECK(number(parts, "retained_bytes") < 2e6);
-  CHECK(std::abs(number(parts, "other_bytes")) < 2e6);
 }
 
 TEST_CASE("a child that is reaped in a signal handler keeps its record") {

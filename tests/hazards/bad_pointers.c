@@ -84,7 +84,6 @@ static int is_child_for(const char* call) {
   return 0;
 }
 
-// NOLINTNEXTLINE(readability-function-cognitive-complexity,readability-function-size): a flat list
 static void try_each_call(void* bad, char* guard) {
   CALLS(TRY)
 }

@@ -100,7 +100,6 @@ static inline void call_locks(void) {
 }
 
 // Calls `leaf` under a stack of its own for each path, so that the trace must keep growing.
-// NOLINTNEXTLINE(misc-no-recursion)
 __attribute__((noinline, unused)) static void call_by_path(unsigned path, void (*leaf)(void)) {
   // NOLINTBEGIN(bugprone-branch-clone): the return addresses differ
   if (path <= 1) {

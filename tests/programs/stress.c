@@ -97,7 +97,7 @@ static void* work(void* argument) {
 static void* await_cancellation(void* is_asynchronous) {
   free(counted_block(kLeastBytes));
   sem_post(&started);
-  // NOLINTNEXTLINE(cert-pos47-c): only bare system calls follow
+  // Only bare system calls follow.
   if (is_asynchronous != NULL) pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
   for (;;) call_system();
   return NULL;
