@@ -4,7 +4,7 @@
 #include <csignal>
 #include <regex>
 
-#include "tests/support/test.h"
+#include "tests/support/instructions.h"
 
 namespace libstat::test {
 namespace {
@@ -19,15 +19,15 @@ std::vector<std::string> system_calls_of(const Arguments& command) {
   return lines_of(read_file(scratch / "log"));
 }
 
-struct Work {
+struct KernelWork {
   long call_count = 0;
   long examined_bytes = 0;  // of address space, by mincore
   long read_bytes = 0;
 };
 
 // The work of each call that big_process marks.
-std::vector<Work> work_of_each_call(const std::vector<std::string>& log) {
-  std::vector<Work> calls;
+std::vector<KernelWork> work_of_each_call(const std::vector<std::string>& log) {
+  std::vector<KernelWork> calls;
   for (const std::string& line : log) {
     if (contains(line, "getppid(")) calls.emplace_back();
     if (calls.empty()) continue;
@@ -38,15 +38,6 @@ std::vector<Work> work_of_each_call(const std::vector<std::string>& log) {
       calls.back().read_bytes += std::stol(line.substr(line.rfind("= ") + 2));
   }
   return calls;
-}
-
-double instructions_of(const Arguments& command, const Environment& env) {
-  const Scratch scratch;
-  output_of(
-      Arguments{"valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"} + command,
-      {.env = env, .directory = scratch.path()});
-  const std::string summary = lines_of(read_file(scratch / "counts")).back();
-  return std::stod(summary.substr(summary.find(' ')));
 }
 
 // The shim's functions that a library may have a namesake of. libc itself needs malloc's family.
@@ -97,13 +88,15 @@ TEST_CASE("no hook asks the kernel for work that grows with the heap or the addr
       {{"small_blocks", "600"}, {"large_blocks", "600"}, {"sparse", "1024"}}));
   CAPTURE(shape);
   const std::vector<std::string> log = system_calls_of({program("big_process"), shape, amount});
-  const std::vector<Work> calls = work_of_each_call(log);
+  const std::vector<KernelWork> calls = work_of_each_call(log);
   REQUIRE(calls.size() > 100);
-  const auto most = [&](long Work::*amount_of) { return std::ranges::max(calls, {}, amount_of).*amount_of; };
-  CHECK(most(&Work::call_count) <= 200);
-  CHECK(most(&Work::read_bytes) <= 1 << 20);
+  const auto most = [&](long KernelWork::*amount_of) {
+    return std::ranges::max(calls, {}, amount_of).*amount_of;
+  };
+  CHECK(most(&KernelWork::call_count) <= 200);
+  CHECK(most(&KernelWork::read_bytes) <= 1 << 20);
   // The kernel looks at a touched page in some nanoseconds, and at untouched space far faster.
-  CHECK(most(&Work::examined_bytes) <= (shape == "sparse" ? 4L << 30 : 512L << 20));
+  CHECK(most(&KernelWork::examined_bytes) <= (shape == "sparse" ? 4L << 30 : 512L << 20));
   // Reading either of these walks every page.
   CHECK(std::ranges::none_of(
       log, [](const std::string& line) { return contains(line, "smaps") || contains(line, "numa_maps"); }));
@@ -112,7 +105,7 @@ TEST_CASE("no hook asks the kernel for work that grows with the heap or the addr
 TEST_CASE("a mapping costs no more among 4,000 than among 40", "[heavy]") {
   const auto added_instructions = [](const std::string& count) {
     const Arguments command = {program("big_process"), "mappings", count};
-    return instructions_of(command, {{"LD_PRELOAD", shim_path()}}) - instructions_of(command, {});
+    return instructions_of(command, shim_path()) - instructions_of(command, "");
   };
   // This allows for a search that takes logarithmic time.
   CHECK(added_instructions("4000") < 2 * added_instructions("40"));

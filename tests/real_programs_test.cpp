@@ -1,8 +1,8 @@
 // Large programs that others wrote, and Valgrind as a second opinion.
 #include <csignal>
 
+#include "tests/support/instructions.h"
 #include "tests/support/redis.h"
-#include "tests/support/test.h"
 
 namespace libstat::test {
 namespace {
@@ -43,14 +43,10 @@ double unexplained_share(const Json& figures) {
 
 double instructions_of_loop(long pairs, const std::string& preload) {
   const Scratch scratch;
-  output_of({"valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts",
-             "--trace-children=yes", "env", "LD_PRELOAD=" + preload, program("allocation_loop"),
-             std::to_string(pairs)},
-            {.directory = scratch.path()});
+  const double count = instructions_of({program("allocation_loop"), std::to_string(pairs)}, preload, scratch);
   if (!preload.empty())
     REQUIRE(number(statreport_json({"--json", scratch / "trace.bin"}), "run.heap.allocation_count") >= pairs);
-  const std::string counts = read_file(scratch / "counts");
-  return std::stod(counts.substr(counts.rfind("summary:") + 8));
+  return count;
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ static char signal_stack[1 << 17];
 static _Atomic pid_t sleeper;
 
 static void on_plain(int number) {
-  say("[handled %d]", number);
+  if (number != SIGBUS || write(STDOUT_FILENO, "[handled]", strlen("[handled]")) < 0) _exit(1);
 }
 
 static void show_state(void) {

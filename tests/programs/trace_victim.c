@@ -49,9 +49,9 @@ static void work_after_damage(int number) {
   for (unsigned path = 256; path < 512; path++) call_by_path(path, keep_block);
 }
 
+// The shim's own faults must never get here.
 static void on_bus(int number) {
-  say("its own handler got signal %d\n", number);
-  _exit(1);
+  _exit(number);
 }
 
 int main(int argc, char** argv) {
