@@ -36,9 +36,10 @@ auto with_programs_signals(Launch launch) {
 
 template <class Launch>
 int with_run_variable(Strings variables, Launch launch) {
-  const size_t room = current_thread() == nullptr || !are_strings_readable(variables)
-                          ? 0
-                          : environment::room_for_child(variables);
+  size_t room = 0;
+  as_work([&](Work& /*work*/) {
+    room = are_strings_readable(variables) ? environment::room_for_child(variables) : 0;
+  });
   if (room != 0)
     variables = environment::for_child(variables, static_cast<char**>(alloca(room * sizeof(char*))));
   return with_programs_signals([&] { return launch(variables); });
@@ -46,8 +47,7 @@ int with_run_variable(Strings variables, Launch launch) {
 
 template <class Exec>
 int replace_image(Strings arguments, Strings variables, Exec exec) {
-  format::ChildRecord* record = children::note_exec(
-      current_thread() != nullptr && are_strings_readable(arguments) ? arguments : nullptr);
+  format::ChildRecord* record = children::note_exec(arguments);
   const int result = with_run_variable(variables, exec);
   children::withdraw(record);
   return result;

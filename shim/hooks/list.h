@@ -16,6 +16,9 @@
 // These end in libc's own abort, which no hook sees.
 #define LIBSTAT_FATAL_CALLS(X) X(abort) X(__assert_fail) X(__assert_perror_fail)
 
+// Other forms of `signal`.
+#define LIBSTAT_HANDLER_CALLS(X) X(__sysv_signal) X(sysv_signal) X(bsd_signal)
+
 #define LIBSTAT_DESCRIPTOR_CALLS(X) X(close) X(dup2) X(dup3) X(close_range) X(closefrom)
 
 // After these, the process may be unable to open the trace.
@@ -38,7 +41,7 @@
   LIBSTAT_MALLOC_FAMILY(X) LIBSTAT_IDLING_CALLS(X) LIBSTAT_DESCRIPTOR_CALLS(X) LIBSTAT_USER_CALLS(X) \
   LIBSTAT_VIEW_CALLS(X) LIBSTAT_LOCK_CALLS(X) LIBSTAT_JUMP_CALLS(X) LIBSTAT_FATAL_CALLS(X) \
   X(__libc_malloc) X(__libc_calloc) X(__libc_realloc) X(__libc_free) X(__libc_memalign) \
-  X(sigaction) X(signal) X(__sysv_signal) X(sigprocmask) X(pthread_sigmask) X(mlockall) X(__read_chk) \
+  X(sigaction) X(signal) LIBSTAT_HANDLER_CALLS(X) X(sigprocmask) X(pthread_sigmask) X(mlockall) X(__read_chk) \
   X(read) X(sbrk) X(madvise) X(pkey_mprotect) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(dlopen) X(dlmopen) X(dlclose) \
   X(pthread_create) X(thrd_create) X(pthread_join) X(thrd_join) X(pthread_setname_np) \
   X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \

@@ -15,20 +15,15 @@ namespace {
 // Touching this much new memory takes far longer than a stack does.
 constexpr size_t kNotableBytes = 128 << 10;
 
-// Null for the shim's own mappings.
-Thread* mapping_thread() {
-  Thread* thread = current_thread();
-  return local.inside == Inside::shim ? nullptr : thread;
-}
-
-void count_mapping(Thread& thread, void* start, size_t bytes, mappings::Owner owner) {
-  Work work(thread);
-  const bool is_notable =
-      bytes >= kNotableBytes && !owner.is_reserved && mappings::would_reach_new_high(bytes);
-  if (!owner.is_allocator) owner.site = mappings::count_call(try_capture_stack(work, is_notable), bytes);
-  mappings::assign(address_of(start), bytes, owner);
-  // The allocator is in the middle of a call, which may be counting on this thread's balance.
-  if (!owner.is_allocator) timeline::offer(work);
+void count_mapping(void* start, size_t bytes, mappings::Owner owner) {
+  as_work([&](Work& work) {
+    const bool is_notable =
+        bytes >= kNotableBytes && !owner.is_reserved && mappings::would_reach_new_high(bytes);
+    if (!owner.is_allocator) owner.site = mappings::count_call(try_capture_stack(work, is_notable), bytes);
+    mappings::assign(address_of(start), bytes, owner);
+    // The allocator is in the middle of a call, which may be counting on this thread's balance.
+    if (!owner.is_allocator) timeline::offer(work);
+  });
 }
 
 bool is_allocator(const void* caller) {
@@ -37,24 +32,21 @@ bool is_allocator(const void* caller) {
 
 // An allocator gives memory back in the middle of a free, which has had its chance to take a sample.
 void before_giving_back(size_t bytes, const void* caller) {
-  Thread* thread = mapping_thread();
-  if (thread == nullptr || bytes == 0 || is_allocator(caller)) return;
-  Work work(*thread);
-  timeline::offer_before_release(work, bytes);
+  if (bytes != 0 && current_thread() != nullptr && !is_allocator(caller))
+    as_work([bytes](Work& work) { timeline::offer_before_release(work, bytes); });
 }
 
 void forget_mapping(void* start, size_t bytes) {
-  if (mapping_thread() != nullptr) mappings::remove(address_of(start), bytes);
+  if (current_thread() != nullptr) with_stack_room([=] { mappings::remove(address_of(start), bytes); });
 }
 
 template <class Map>
 void* map(const void* caller, size_t bytes, int protection, int flags, Map call) {
   if ((flags & MAP_FIXED) != 0) before_giving_back(bytes, caller);
   void* start = call();
-  Thread* thread = mapping_thread();
-  if (thread == nullptr || start == MAP_FAILED) return start;
+  if (start == MAP_FAILED || current_thread() == nullptr) return start;
   if ((flags & (MAP_ANONYMOUS | MAP_HUGETLB)) == MAP_ANONYMOUS) {
-    count_mapping(*thread, start, bytes,
+    count_mapping(start, bytes,
                   {is_allocator(caller), protection == PROT_NONE, (flags & MAP_TYPE) != MAP_PRIVATE});
   } else {
     forget_mapping(start, bytes);
@@ -70,8 +62,8 @@ int unmap(const void* caller, void* start, size_t bytes, Unmap call) {
 }
 
 int after_protecting(int result, void* start, size_t bytes, int protection) {
-  if (result == 0 && protection != PROT_NONE && mapping_thread() != nullptr)
-    mappings::make_accessible(address_of(start), bytes);
+  if (result == 0 && protection != PROT_NONE && current_thread() != nullptr)
+    with_stack_room([=] { mappings::make_accessible(address_of(start), bytes); });
   return result;
 }
 
@@ -105,14 +97,14 @@ LIBSTAT_HOOK(int, madvise, (void* start, size_t bytes, int advice)) {
 
 // glibc's malloc moves the break under another name, so these calls are the program's or another allocator's.
 LIBSTAT_HOOK(char*, sbrk, (intptr_t change)) {
-  Thread* thread = mapping_thread();
+  Thread* thread = current_thread();
   if (change < 0) before_giving_back(-change, __builtin_return_address(0));
   char* const before = LIBSTAT_NEXT(sbrk)(change);
   if (thread == nullptr || before == MAP_FAILED || is_allocator(__builtin_return_address(0))) return before;
   const auto page_of = [](char* address) { return round_up(address_of(address), page_bytes()); };
   const auto [low, high] = std::minmax({page_of(before), page_of(before + change)});
   if (change < 0) forget_mapping(reinterpret_cast<void*>(low), high - low);
-  if (change > 0 && high > low) count_mapping(*thread, reinterpret_cast<void*>(low), high - low, {});
+  if (change > 0 && high > low) count_mapping(reinterpret_cast<void*>(low), high - low, {});
   return before;
 }
 
@@ -121,10 +113,10 @@ LIBSTAT_HOOK(void*, mremap, (void* old_start, size_t old_bytes, size_t bytes, in
   const mappings::Run old = mappings::run_at(address_of(old_start), address_of(old_start));
   forget_mapping(old_start, old_bytes);
   void* start = LIBSTAT_NEXT(mremap)(old_start, old_bytes, bytes, flags, wanted);
-  Thread* thread = old.is_mapped ? mapping_thread() : nullptr;
+  Thread* thread = old.is_mapped ? current_thread() : nullptr;
   if (thread != nullptr && (start == MAP_FAILED || (flags & MREMAP_DONTUNMAP) != 0))
-    mappings::assign(address_of(old_start), old_bytes, old.owner);
-  if (thread != nullptr && start != MAP_FAILED) count_mapping(*thread, start, bytes, old.owner);
+    with_stack_room([&] { mappings::assign(address_of(old_start), old_bytes, old.owner); });
+  if (thread != nullptr && start != MAP_FAILED) count_mapping(start, bytes, old.owner);
   return start;
 }
 

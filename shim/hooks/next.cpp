@@ -2,6 +2,7 @@
 
 #include "shim/platform/atomic.h"
 #include "shim/platform/elf.h"
+#include "shim/trace/thread.h"
 
 namespace libstat {
 
@@ -17,13 +18,15 @@ const char* name_of(Symbol symbol) {
 
 void* find_next_address(Symbol symbol) {
   const char* name = name_of(symbol);
-  void* address = next_definer_of(name).function(name);
+  void* address = nullptr;
+  with_stack_room([&] { address = next_definer_of(name).function(name); });
   store(known_next_address(symbol), address);
   return address;
 }
 
 Definer find_next_definer(Symbol symbol) {
-  const bool is_libc = next_definer_of(name_of(symbol)) == LoadedObject::libc();
+  bool is_libc = false;
+  with_stack_room([&] { is_libc = next_definer_of(name_of(symbol)) == LoadedObject::libc(); });
   return next_definers[static_cast<size_t>(symbol)] = is_libc ? Definer::libc : Definer::other;
 }
 

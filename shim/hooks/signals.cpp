@@ -44,19 +44,24 @@ void after_new_action(int signal, bool blocks_bus) {
   blocks_bus ? set_bits(handlers_blocking_bus, bit) : clear_bits(handlers_blocking_bus, bit);
   // A vfork child has actions of its own, but shares our notes.
   if (signal == SIGBUS && current_thread() != nullptr && current_pid() == trace::identity.pid)
-    bus_errors::take_over();
+    with_stack_room([] { bus_errors::take_over(); });
+}
+
+// Apart, so that other calls need no stack for the copy.
+template <class Layout, class Call>
+[[gnu::noinline]] long call_without_bus(const Layout& given, Call call) {
+  Layout action = given;
+  mask_word(action) &= ~kBit;
+  return call(&action);
 }
 
 // `Layout` is libc's or the kernel's.
 template <class Layout, class Call>
 long change_action(int signal, const Layout* action, Layout* before, Call call) {
   if (!bus_errors::is_watching) return call(action);
-  Layout passed;
-  const bool is_read = action != nullptr && is_readable(action, sizeof *action);
-  if (is_read) passed = *action;
-  const bool blocks_bus = is_read && signal != SIGBUS && (mask_word(passed) & kBit) != 0;
-  if (blocks_bus) mask_word(passed) &= ~kBit;
-  const long result = call(blocks_bus ? &passed : action);
+  const bool blocks_bus = signal != SIGBUS && is_readable(action, sizeof *action) &&
+                          (mask_word(const_cast<Layout&>(*action)) & kBit) != 0;
+  const long result = blocks_bus ? call_without_bus(*action, call) : call(action);
   if (result != 0) return result;
   if (before != nullptr) {
     show_programs_action(*before);
@@ -118,10 +123,11 @@ LIBSTAT_HOOK(int, sigaction, (int signal, const struct sigaction* action, struct
   }));
 }
 
-// `signal` in a program that is built for strict ISO C.
-LIBSTAT_HOOK(sighandler_t, __sysv_signal, (int signal, sighandler_t handler)) {
-  return change_handler(Symbol::__sysv_signal, signal, handler);
-}
+#define LIBSTAT_HANDLER_HOOK(name)                                       \
+  LIBSTAT_HOOK(sighandler_t, name, (int signal, sighandler_t handler)) { \
+    return change_handler(Symbol::name, signal, handler);                \
+  }
+LIBSTAT_HANDLER_CALLS(LIBSTAT_HANDLER_HOOK)
 
 LIBSTAT_LIBC_HOOK(sighandler_t, signal, (int signal, sighandler_t handler)) {
   return change_handler(Symbol::signal, signal, handler);

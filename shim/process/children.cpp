@@ -6,6 +6,7 @@
 
 #include "shim/platform/per_image.h"
 #include "shim/timeline/timeline.h"
+#include "shim/trace/readable.h"
 
 namespace libstat::children {
 namespace {
@@ -76,27 +77,28 @@ size_t copy_command(const char* const* arguments, std::span<char> out) {
 }
 
 ChildRecord* note_start(ChildEvent event, int32_t pid, uint64_t start_ns, const char* const* arguments) {
-  Thread* thread = current_thread();
-  if (thread == nullptr) return nullptr;
-  const Work work(*thread);
-  const size_t room_bytes = std::min(copy_command(arguments, {}), kCommandBytes);
-  return committed(fill(trace::add<ChildRecord>(room_bytes), event, pid, start_ns, arguments, room_bytes));
+  ChildRecord* record = nullptr;
+  as_work([&](Work& /*work*/) {
+    const size_t room_bytes = std::min(copy_command(arguments, {}), kCommandBytes);
+    record =
+        committed(fill(trace::add<ChildRecord>(room_bytes), event, pid, start_ns, arguments, room_bytes));
+  });
+  return record;
 }
 
 void note_end(ChildRecord* record, int wait_status) {
-  Thread* thread = current_thread();
-  if (thread == nullptr) return;
-  Work work(*thread);
-  ended(record, wait_status, nullptr);
-  timeline::offer(work);
+  as_work([=](Work& work) {
+    ended(record, wait_status, nullptr);
+    timeline::offer(work);
+  });
 }
 
 void note_reaped(int32_t pid, uint64_t start_ns, int wait_status, const rusage* usage) {
-  Thread* thread = current_thread();
-  if (thread == nullptr || pid <= 0 || (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))) return;
-  Work work(*thread);
-  committed(ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, start_ns), wait_status, usage));
-  timeline::offer(work);
+  if (pid <= 0 || (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))) return;
+  as_work([=](Work& work) {
+    committed(ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, start_ns), wait_status, usage));
+    timeline::offer(work);
+  });
 }
 
 ChildRecord* note_exec(const char* const* arguments) {
@@ -109,28 +111,31 @@ ChildRecord* note_exec(const char* const* arguments) {
     timeline::offer_before_exec(*thread);
     repeats.exec_sampled_ns = now_ns();
   }
-  const Work work(*thread);
   ChildRecord* record = std::atomic_ref(repeats.withdrawn).exchange(nullptr);
-  return committed(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes),
-                        replaces ? ChildEvent::replaced : ChildEvent::spawned,
-                        replaces ? trace::identity.pid : pid, work.start_ns, arguments, kCommandBytes));
+  as_work([&](Work& work) {
+    record = committed(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes),
+                            replaces ? ChildEvent::replaced : ChildEvent::spawned,
+                            replaces ? trace::identity.pid : pid, work.start_ns,
+                            are_strings_readable(arguments) ? arguments : nullptr, kCommandBytes));
+  });
+  return record;
 }
 
 void note_signal(int32_t pid, int signal) {
-  Thread* thread = current_thread();
   const bool may_kill = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
                         signal == SIGQUIT || signal == SIGABRT || signal == SIGSEGV;
-  if (thread == nullptr || pid <= 0 || !may_kill) return;
-  const Work work(*thread);
-  ChildRecord* record = load(repeats.last_signal);
-  if (record != nullptr && record->pid == pid && record->wait_status == signal)
-    return store(record->start_ns, work.start_ns);
-  if (load(repeats.signal_count) >= kMostSignals) return;
-  fetch_add(repeats.signal_count, 1);
-  record = fill(trace::add<ChildRecord>(), ChildEvent::signalled, pid, work.start_ns);
-  if (record == nullptr) return;
-  record->wait_status = signal;
-  store(repeats.last_signal, committed(record));
+  if (pid <= 0 || !may_kill) return;
+  as_work([=](Work& work) {
+    ChildRecord* record = load(repeats.last_signal);
+    if (record != nullptr && record->pid == pid && record->wait_status == signal)
+      return store(record->start_ns, work.start_ns);
+    if (load(repeats.signal_count) >= kMostSignals) return;
+    fetch_add(repeats.signal_count, 1);
+    record = fill(trace::add<ChildRecord>(), ChildEvent::signalled, pid, work.start_ns);
+    if (record == nullptr) return;
+    record->wait_status = signal;
+    store(repeats.last_signal, committed(record));
+  });
 }
 
 void withdraw(ChildRecord* record) {

@@ -9,7 +9,6 @@
 #include "shim/memory/mapping_survey.h"
 #include "shim/memory/other_survey.h"
 #include "shim/memory/shadow.h"
-#include "shim/platform/critical_section.h"
 #include "shim/platform/per_image.h"
 #include "shim/platform/proc.h"
 #include "shim/platform/seccomp.h"
@@ -238,15 +237,14 @@ bool start_forked() {
 }
 
 void prepare_fork() {
-  Thread* thread = current_thread();
-  if (thread == nullptr) return;
-  // The child must not inherit a descriptor that another thread has on loan.
-  note_descriptor_change();
-  Work work(*thread);
-  // The report adds the child's growth to what the parent holds at this time.
-  if (!work.nested()) flush_balance(*thread, work.start_ns);
-  inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes), work.start_ns,
-                 boot_ticks()};
+  as_work([](Work& work) {
+    // The child should not inherit a descriptor that another thread has on loan.
+    note_descriptor_change();
+    // The report adds the child's growth to what the parent holds at this time.
+    if (!work.nested()) flush_balance(work.thread, work.start_ns);
+    inheritance = {threads::sum_balances(), load(trace::process->heap.large_live_bytes), work.start_ns,
+                   boot_ticks()};
+  });
 }
 
 void finish_fork() {
@@ -265,10 +263,8 @@ void enter_main() {
 }
 
 void begin_exit() {
-  if (Thread* thread = own_thread(); thread != nullptr && load(trace::process->at_exit.time_ns) == 0) {
-    const Work work(*thread);
-    critical_section([] { mark_moment(trace::process->at_exit); });
-  }
+  if (own_thread() != nullptr && load(trace::process->at_exit.time_ns) == 0)
+    as_work([](Work& /*work*/) { mark_moment(trace::process->at_exit); });
 }
 
 void resume() {

@@ -14,7 +14,6 @@ enum class Occasion : uint8_t {
   busy,
   before_release,  // RSS may be at a top
   before_idling,   // likewise, and the level may last long
-  farewell,        // the image may be about to end, or to lose sight of /proc
 };
 
 // What a hook knows without asking the kernel.
@@ -56,11 +55,15 @@ class Schedule {
   // `ask_kernel` returns a Footprint, and is called only now and then.
   template <class AskKernel>
   Verdict decide(const Chance& chance, AskKernel ask_kernel) {
-    if (chance.occasion == Occasion::farewell)
-      return allows_farewell(chance.now_ns) ? Verdict::thorough : Verdict::skip;
     if (chance.occasion == Occasion::before_idling && has_shifted(chance)) return Verdict::thorough;
     if (chance.occasion != Occasion::busy && is_new_top(chance, ask_kernel)) return Verdict::thorough;
     return chance.now_ns >= due_ns() || has_grown(chance) ? Verdict::regular : Verdict::skip;
+  }
+
+  // The image may be about to end, or to lose sight of /proc.
+  bool allows_farewell(uint64_t now_ns) {
+    farewell_count_ = std::min(farewell_count_ + 1, kFreeFarewells);
+    return now_ns >= farewell_due_ns_;
   }
 
   struct Sampled {
@@ -93,11 +96,6 @@ class Schedule {
   static constexpr uint64_t kBareProcessBytes = 3 << 20;
   // Enough for any program that really is leaving. One that goes on saying so is held to the budget.
   static constexpr uint32_t kFreeFarewells = 8;
-
-  bool allows_farewell(uint64_t now_ns) {
-    farewell_count_ = std::min(farewell_count_ + 1, kFreeFarewells);
-    return now_ns >= farewell_due_ns_;
-  }
 
   // Each such rise is a fixed share, so there are few of them, and they need no budget.
   [[nodiscard]] bool has_grown(const Chance& chance) const {

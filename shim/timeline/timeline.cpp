@@ -162,8 +162,7 @@ void consider(Work& work, Occasion occasion, size_t releasing_bytes) {
 }
 
 bool allows_farewell() {
-  const Chance chance{.occasion = Occasion::farewell, .now_ns = now_ns()};
-  if (state.schedule.decide(chance, read_footprint) == Verdict::skip) return false;
+  if (!state.schedule.allows_farewell(now_ns())) return false;
   take_precedence_for_descriptor();
   return true;
 }
@@ -188,17 +187,21 @@ void offer_before_release(Work& work, size_t bytes) {
 void before_idling() {
   Thread* thread = sampling_thread();
   if (thread == nullptr) return;
-  Work work(*thread);
-  if (thread->record->heap.balance.value() != thread->batch.flushed_bytes || has_unflushed_high(*thread))
-    flush_balance(*thread, work.start_ns);
-  consider(work, Occasion::before_idling, 0);
+  with_stack_room([thread] {
+    Work work(*thread);
+    if (thread->record->heap.balance.value() != thread->batch.flushed_bytes || has_unflushed_high(*thread))
+      flush_balance(*thread, work.start_ns);
+    consider(work, Occasion::before_idling, 0);
+  });
 }
 
 void after_idling() {
   Thread* thread = sampling_thread();
   if (thread == nullptr || coarse_now_ns() < state.schedule.due_ns()) return;
-  Work work(*thread);
-  offer(work);
+  with_stack_room([thread] {
+    Work work(*thread);
+    offer(work);
+  });
 }
 
 void offer_farewell(Thread& thread) {

@@ -51,7 +51,9 @@ Handler deliver(siginfo_t* info, sigset_t& interrupted_mask) {
   std::memcpy(&mask, &interrupted_mask, sizeof mask);
   const Action action = programs_action;
   const bool has_handler = !is_default(action) && !is_ignored(action);
-  if (seems_blocked(mask) || (is_fault && !has_handler)) {
+  // If the mask to return to has it, then sigsuspend or its like has let the signal in.
+  const bool is_blocked = (mask & kBit) == 0 && seems_blocked(mask);
+  if (is_blocked || (is_fault && !has_handler)) {
     // Blocked in earnest, a sent signal stays pending, and a fault that repeats is fatal.
     mask |= kBit;
     std::memcpy(&interrupted_mask, &mask, sizeof mask);

@@ -71,6 +71,15 @@ inline bool is_on_own_stack(uintptr_t address, size_t room_bytes = 0) {
   return address > local.stack_low + room_bytes && address < local.stack_high;
 }
 
+void run_with_stack_room(void (*function)(const void*), const void* argument);
+
+// For the work of a hook that a signal handler or a coroutine may call with little stack left. There it runs
+// in a critical section, and the hook itself needs only a few hundred bytes.
+template <class Function>
+void with_stack_room(const Function& function) {
+  run_with_stack_room([](const void* work) { (*static_cast<const Function*>(work))(); }, &function);
+}
+
 inline void update_gates() {
   const Thread& thread = *local.thread;
   const bool open = local.inside == Inside::program && thread.record != nullptr &&
@@ -162,5 +171,15 @@ class Work : public InsideScope {
 
   const uint64_t weight_ = 1;
 };
+
+// Calls function(Work&) with room on the stack, unless nothing is being recorded.
+template <class Function>
+void as_work(const Function& function) {
+  if (current_thread() == nullptr) return;
+  with_stack_room([&function] {
+    Work work(*local.thread);
+    function(work);
+  });
+}
 
 }  // namespace libstat
