@@ -33,4 +33,6 @@ as_root=()
 echo "Installing ${missing[*]}"
 # One unreachable third-party source fails the update, but need not stop the install.
 "${as_root[@]}" apt-get update -qq || true
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+# Without --no-remove, apt settles a conflict by removing the package that the user had.
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -qq --no-remove --no-install-recommends "${missing[@]}"
