@@ -1,12 +1,15 @@
 #include "reporter/launch/allocator.h"
 
-#include <dlfcn.h>
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <gelf.h>
 #include <gnu/lib-names.h>
-#include <sys/auxv.h>
+#include <paths.h>
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
+#include <memory>
 #include <sstream>
 
 #include "reporter/files.h"
@@ -40,15 +43,27 @@ const Family* family_named(std::string_view name) {
   return found != std::end(kFamilies) ? found : nullptr;
 }
 
+// Empty for a script or a static program.
+std::optional<std::string> loader_of(const std::string& program) {
+  const Descriptor file(open(program.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  elf_version(EV_CURRENT);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_READ_MMAP, nullptr), elf_end);
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; i++) {
+    char path[PATH_MAX] = {};
+    if (segment.p_type == PT_INTERP &&
+        pread(file.get(), path, sizeof path - 1, static_cast<off_t>(segment.p_offset)) > 0) {
+      return path;
+    }
+  }
+  return std::nullopt;
+}
+
 // The files that the loader would load for a program, as ldd finds them. No code of theirs is run.
 std::vector<std::string> loaded_files(const std::string& program, std::string_view preload) {
-  Dl_info loader{};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the loader's address as an integer.
-  if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0)
-    throw Error("cannot find the loader");
-  // The loader crashes when asked to list a static program.
-  if (!quiet_output({{loader.dli_fname, "--verify", program}, {"LD_PRELOAD="}})) return {};
-  const Launch list{{loader.dli_fname, "--list", program}, {fmt::format("LD_PRELOAD={}", preload)}};
+  const std::optional<std::string> loader = loader_of(program);
+  if (!loader) return {};
+  const Launch list{{*loader, "--list", program}, {fmt::format("LD_PRELOAD={}", preload)}};
   std::istringstream lines(quiet_output(list).value_or(""));
   std::vector<std::string> files;
   // "\tNAME => PATH (0xADDRESS)" or "\tPATH (0xADDRESS)"
@@ -60,8 +75,9 @@ std::vector<std::string> loaded_files(const std::string& program, std::string_vi
   return files;
 }
 
-std::optional<std::string> resolve_library(std::string_view name) {
-  for (const std::string& file : loaded_files(std::filesystem::read_symlink("/proc/self/exe"), name)) {
+std::optional<std::string> resolve_library(std::string_view name, const std::string& program) {
+  // The loader needs a dynamic program to list, and the one to be run may be a script.
+  for (const std::string& file : loaded_files(loader_of(_PATH_BSHELL) ? _PATH_BSHELL : program, name)) {
     if (base_name(file) == base_name(name)) return preloadable(std::filesystem::absolute(file));
   }
   return std::nullopt;
@@ -106,7 +122,7 @@ Allocator find_allocator(const std::string& name, const std::string& program_pat
   if (const Family* family = family_named(name)) {
     for (const std::string_view soname : family->sonames) {
       if (soname.empty()) continue;
-      if (const auto library = resolve_library(soname)) return {name, name, {*library}};
+      if (const auto library = resolve_library(soname, program_path)) return {name, name, {*library}};
     }
     throw Error(fmt::format("{} is not installed; install {}, or give its path", name, family->package));
   }
@@ -114,7 +130,7 @@ Allocator find_allocator(const std::string& name, const std::string& program_pat
     throw Error(fmt::format(
         "unknown allocator '{}'; use glibc, mimalloc, jemalloc, tcmalloc or a library's path", name));
   }
-  const auto library = resolve_library(preloadable(std::filesystem::absolute(name)));
+  const auto library = resolve_library(preloadable(std::filesystem::absolute(name)), program_path);
   if (!library) throw Error(name + ": the loader cannot preload it; give a shared library for this machine");
   return {name, allocator_family(name), {*library}};
 }

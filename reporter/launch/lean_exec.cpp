@@ -86,8 +86,9 @@ void lean_exec(const std::string& path, const std::vector<std::string>& command,
   const PageRange* spare = copy_off_heap(spare_pages());
   const int clear_refs = open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC);
   const char reset_peak = '5';
-  // libc's own, since a preloaded library's would lose its data.
-  const auto call = reinterpret_cast<long (*)(long, ...)>(dlsym(dlopen(LIBC_SO, RTLD_LAZY), "syscall"));
+  // libc's own, since a preloaded library's would lose its data. A static build has no libraries.
+  void* const libc = dlopen(LIBC_SO, RTLD_LAZY);
+  const auto call = libc == nullptr ? syscall : reinterpret_cast<long (*)(long, ...)>(dlsym(libc, "syscall"));
   const volatile int& error = errno;
   ExecAttempt attempt;
   timespec now{};

@@ -1,6 +1,7 @@
 #include "reporter/launch/preload.h"
 
 #include <fmt/format.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,6 +29,13 @@ void make_own_directory(const std::string& path) {
   }
 }
 
+// A chroot may have no /proc. The path that we were started by is then the only trace of our file.
+std::filesystem::path own_executable() {
+  std::error_code no_proc;
+  const auto path = std::filesystem::read_symlink("/proc/self/exe", no_proc);
+  return no_proc ? std::filesystem::canonical(reinterpret_cast<const char*>(getauxval(AT_EXECFN))) : path;
+}
+
 std::vector<std::string> inherited_preloads() {
   std::string text = environment_value("LD_PRELOAD");
   std::replace(text.begin(), text.end(), ':', ' ');
@@ -42,9 +50,7 @@ std::vector<std::string> inherited_preloads() {
 }  // namespace
 
 std::string find_shim() {
-  std::error_code failure;
-  const auto directory = std::filesystem::read_symlink("/proc/self/exe", failure).parent_path();
-  if (failure) throw Error("cannot find libstat.so without /proc; mount it, or set LD_PRELOAD yourself");
+  const auto directory = own_executable().parent_path();
   for (const auto& candidate : {directory / kShimName, directory.parent_path() / "lib" / kShimName}) {
     if (access(candidate.c_str(), R_OK) == 0) return candidate;
   }

@@ -130,7 +130,8 @@ int Recorder::wait() {
 Run Recorder::load() const {
   const std::string held = fmt::format("/proc/self/fd/{}", trace_.get());
   std::error_code gone;
-  Run run = load_run(std::filesystem::equivalent(path, held, gone) ? path : held);
+  const bool moved = std::filesystem::exists(held, gone) && !std::filesystem::equivalent(path, held, gone);
+  Run run = load_run(moved ? held : path);
   run.path = path;
   return run;
 }
