@@ -12,7 +12,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 REPORTER_SOURCES := $(sort $(shell find reporter -name '*.cpp'))
 REPORTER_OBJECTS := $(REPORTER_SOURCES:%.cpp=$(BUILD)/%.o)
-REPORTER_LIBS := -lfmt -ldw -lelf -liberty -lz
+REPORTER_LIBS := -lfmt -ldw -lelf -liberty -lz -lzstd
 
 all: $(BUILD)/libstat.so $(BUILD)/statreport ## Build the shim and the reporter
 

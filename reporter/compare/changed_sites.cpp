@@ -66,7 +66,7 @@ std::optional<NamedSites> named_sites(const Repeats& repeats, Measure measure, c
     remarks.push_back(run.path + ": its sites are those at the peak of its largest process");
   }
   for (const Note& note : symbolizer.notes()) {
-    named.all_named = false;
+    if (note.code == "module_changed" || note.code == "module_missing") named.all_named = false;
     remarks.push_back(run.path + ": " + note.message);
   }
   return named;

@@ -6,6 +6,13 @@
 namespace libstat {
 namespace {
 
+// The kernel adds this to the name of a file that was removed or replaced while in use.
+std::string without_deleted_suffix(std::string path) {
+  const std::string_view suffix = " (deleted)";
+  if (path.ends_with(suffix)) path.resize(path.size() - suffix.size());
+  return path;
+}
+
 // Turns the trace's ids into indexes. An id that names nothing becomes "none".
 class StackIndex {
  public:
@@ -15,7 +22,7 @@ class StackIndex {
       if (record.id > UINT16_MAX) continue;
       module_of_id_.resize(std::max<size_t>(module_of_id_.size(), record.id + 1));
       module_of_id_[record.id] = static_cast<uint32_t>(stacks.modules.size());
-      stacks.modules.push_back({path,
+      stacks.modules.push_back({without_deleted_suffix(path),
                                 {record.build_id, record.build_id + record.build_id_bytes},
                                 known_count(record.file_bytes),
                                 known_count(record.modified_unix_ns)});

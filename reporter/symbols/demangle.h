@@ -7,7 +7,7 @@ namespace libstat {
 
 struct Demangled {
   std::string name;
-  bool rust = false;
+  bool rust_library = false;
 };
 
 // The source name of a C, C++ or Rust symbol, without parameters, ABI tags, a version or a suffix such as

@@ -2,17 +2,11 @@
 // are opened, and only a file that is proved to be of the recorded build is returned.
 #pragma once
 
-#include <span>
-
 #include "reporter/model/stacks.h"
+#include "reporter/symbols/elf_file.h"
 #include "reporter/symbols/options.h"
 
 namespace libstat {
-
-// Each returns a descriptor that the caller owns, or -1.
-
-// Sets `other_build` if a file of that name was there, but did not match.
-int open_binary(const Module& module, const SymbolOptions& options, bool& other_build);
 
 // A binary's .gnu_debuglink section.
 struct DebugLink {
@@ -20,10 +14,23 @@ struct DebugLink {
   uint32_t crc = 0;
 };
 
-int open_debug_file(const Module& module, const std::optional<DebugLink>& link, const SymbolOptions& options);
+std::optional<DebugLink> debug_link(const ElfFile& binary);
 
-// The file into which dwz moved what several debug files have in common.
-int open_shared_debug_file(const std::string& path, std::span<const uint8_t> build_id,
+// Each descriptor is -1 if there is no such file.
+Descriptor open_regular(const std::string& path);
+
+// Where the binary is gone, its debug file serves. Sets `other_build` if a file of its name did not match.
+Descriptor open_binary(const Module& module, const SymbolOptions& options, bool& other_build);
+
+Descriptor open_debug_file(const Module& module, const std::optional<DebugLink>& link,
                            const SymbolOptions& options);
+
+// The file into which dwz moved what `debug_file` has in common with others.
+Descriptor open_shared_debug_file(ElfFile& debug_file, const Module& module, const SymbolOptions& options);
+
+// Where split DWARF may be, as a .dwp package or as one unit's .dwo file. The unit's id proves the build.
+std::vector<std::string> package_paths(const Module& module, const SymbolOptions& options);
+std::vector<std::string> split_file_paths(const Module& module, const std::string& build_directory,
+                                          const std::string& name, const SymbolOptions& options);
 
 }  // namespace libstat

@@ -1,60 +1,35 @@
 #include "reporter/symbols/module_symbols.h"
 
-#include <elfutils/libdwelf.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <utility>
-
+#include "reporter/symbols/advice.h"
 #include "reporter/symbols/demangle.h"
 #include "reporter/symbols/locate.h"
+#include "reporter/text/strings.h"
 
 namespace libstat {
 
-// libdwfl's own finders ask debuginfod whenever DEBUGINFOD_URLS is set, so they run only on request.
-int ModuleSymbols::find_elf(Dwfl_Module* handle, void** self, const char* name, Dwarf_Addr base, char** path,
-                            Elf** elf) {
+// libdwfl serves only to find the fullest symbol table, which may be in a debug file or in .gnu_debugdata.
+int ModuleSymbols::find_elf(Dwfl_Module* /*handle*/, void** self, const char* /*name*/, Dwarf_Addr /*base*/,
+                            char** /*path*/, Elf** elf) {
   auto& symbols = *static_cast<ModuleSymbols*>(*self);
-  const std::vector<uint8_t>& id = symbols.module_.build_id;
   bool other_build = false;
-  int fd = open_binary(symbols.module_, symbols.options_, other_build);
-  // A debug file has every name, so it serves when the binary is gone.
-  if (fd < 0) fd = open_debug_file(symbols.module_, std::nullopt, symbols.options_);
-  if (fd < 0 && symbols.options_.debuginfod && !id.empty()) {
-    dwfl_module_report_build_id(handle, id.data(), id.size(), 0);
-    fd = dwfl_standard_find_debuginfo(handle, self, name, base, nullptr, nullptr, 0, path);
-    if (fd < 0) fd = dwfl_build_id_find_elf(handle, self, name, base, path, elf);
+  const Descriptor file = open_binary(symbols.module_, symbols.options_, other_build);
+  symbols.status_ = file.get() >= 0 ? Status::found : other_build ? Status::other_build : Status::missing;
+  if (file.get() >= 0) {
+    symbols.binary_.emplace(file);
+    *elf = map_elf(file).release();
   }
-  symbols.status_ = fd >= 0 ? Status::found : other_build ? Status::other_build : Status::missing;
-  if (fd < 0 || *elf != nullptr) return fd;
-  // A program may have more modules than this one may have descriptors.
-  *elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, nullptr);
-  elf_cntl(*elf, ELF_C_FDREAD);
-  close(fd);
   return -1;
 }
 
-int ModuleSymbols::find_debuginfo(Dwfl_Module* handle, void** self, const char* name, Dwarf_Addr base,
-                                  const char* /*path*/, const char* link, GElf_Word crc, char** debug_path) {
+int ModuleSymbols::find_debuginfo(Dwfl_Module* /*handle*/, void** self, const char* /*name*/,
+                                  Dwarf_Addr /*base*/, const char* /*path*/, const char* /*link*/,
+                                  GElf_Word /*crc*/, char** /*debug_path*/) {
   const auto& symbols = *static_cast<ModuleSymbols*>(*self);
-  constexpr Dwarf_Addr kNotLoaded = ~Dwarf_Addr{0};
-  Dwarf_Addr dwarf_bias = kNotLoaded;
-  dwfl_module_info(handle, nullptr, nullptr, nullptr, &dwarf_bias, nullptr, nullptr, nullptr);
-  int fd = -1;
-  if (dwarf_bias == kNotLoaded) {
-    fd =
-        open_debug_file(symbols.module_, link == nullptr ? std::nullopt : std::optional(DebugLink{link, crc}),
-                        symbols.options_);
-  } else {
-    // With DWARF already loaded, libdwfl is asking for the file that it refers to.
-    const void* id = nullptr;
-    const ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwfl_module_getdwarf(handle, &dwarf_bias), &link, &id);
-    if (size <= 0) return -1;
-    fd = open_shared_debug_file(link, {static_cast<const uint8_t*>(id), static_cast<size_t>(size)},
-                                symbols.options_);
-  }
-  if (fd >= 0 || !symbols.options_.debuginfod) return fd;
-  return dwfl_standard_find_debuginfo(handle, self, name, base, nullptr, nullptr, 0, debug_path);
+  if (!symbols.binary_) return -1;
+  return dup(open_debug_file(symbols.module_, debug_link(*symbols.binary_), symbols.options_).get());
 }
 
 void ModuleSymbols::load_symbols() {
@@ -86,26 +61,29 @@ void ModuleSymbols::load_symbols() {
   objects_.sort();
 }
 
-DebugInfo* ModuleSymbols::debug_info() {
-  if (!std::exchange(dwarf_tried_, true)) {
-    Dwarf_Addr bias = 0;
-    if (Dwarf* dwarf = dwfl_module_getdwarf(handle_, &bias)) debug_info_.emplace(dwarf);
-  }
-  return debug_info_ ? &*debug_info_ : nullptr;
+DebugInfo& ModuleSymbols::debug_info() {
+  if (debug_info_) return *debug_info_;
+  if (!binary_->has_section(".debug_info"))
+    debug_file_.emplace(open_debug_file(module_, debug_link(*binary_), options_));
+  return debug_info_.emplace(debug_file_ ? *debug_file_ : *binary_, module_, options_);
+}
+
+std::string ModuleSymbols::advice() const {
+  if (!lacks_split_dwarf()) return debug_info_advice(module_, *binary_, options_);
+  return fmt::format("give {} or {}.dwp with --debug-dir", base_name(debug_info_->missing_split_file()),
+                     base_name(module_.path));
 }
 
 std::vector<Frame> ModuleSymbols::frames(uint64_t address, bool with_lines) {
   load_symbols();
   const auto* symbol = functions_.find(address);
   std::vector<Frame> frames;
-  if (DebugInfo* info = with_lines ? debug_info() : nullptr) {
-    frames = info->frames(address, symbol == nullptr ? nullptr : symbol->value);
-  }
+  if (with_lines && binary_) frames = debug_info().frames(address, symbol);
   if (frames.empty()) frames.emplace_back();
   if (Frame& outermost = frames.back(); !outermost.function && symbol != nullptr) {
     Demangled demangled = demangle(symbol->value);
     outermost.function = std::move(demangled.name);
-    outermost.rust = demangled.rust;
+    outermost.rust = demangled.rust_library;
   }
   for (Frame& frame : frames) {
     frame.module = module_.path;

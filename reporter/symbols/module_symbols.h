@@ -22,6 +22,12 @@ class ModuleSymbols {
   std::vector<Frame> frames(uint64_t address, bool with_lines);
   std::optional<std::string> data_symbol(uint64_t address);
 
+  // What would bring the names or lines that are missing. Only for a module that was found.
+  [[nodiscard]] std::string advice() const;
+  [[nodiscard]] bool lacks_split_dwarf() const {
+    return debug_info_ && debug_info_->missing_split_file() != nullptr;
+  }
+
   [[nodiscard]] const Module& module() const { return module_; }
   [[nodiscard]] Status status() const { return status_; }
 
@@ -31,7 +37,7 @@ class ModuleSymbols {
   static int find_debuginfo(Dwfl_Module* handle, void** self, const char* name, Dwarf_Addr base,
                             const char* path, const char* link, GElf_Word crc, char** debug_path);
   void load_symbols();
-  DebugInfo* debug_info();
+  DebugInfo& debug_info();
 
   Module module_;
   const SymbolOptions& options_;
@@ -39,7 +45,8 @@ class ModuleSymbols {
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{nullptr, dwfl_end};
   Dwfl_Module* handle_ = nullptr;
   AddressRanges<const char*> functions_, objects_;
-  bool dwarf_tried_ = false;
+  std::optional<ElfFile> binary_;
+  std::optional<ElfFile> debug_file_;
   std::optional<DebugInfo> debug_info_;
 };
 

@@ -1,17 +1,26 @@
 #include "reporter/symbols/symbolizer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/auxv.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <tuple>
 #include <unordered_map>
 
+#include "reporter/error.h"
 #include "reporter/symbols/module_symbols.h"
 #include "reporter/symbols/wrappers.h"
+#include "reporter/text/strings.h"
 
 namespace libstat {
 namespace {
+
+// How far inside a wrapper its own stripped functions may lie.
+constexpr size_t kMaxStrippedWrapperFrames = 4;
+constexpr size_t kMaxModulesAdvised = 3;
 
 struct ReadsBefore {
   static auto text_of(const Frame& frame) {
@@ -40,6 +49,15 @@ bool same_build(const Module& a, const Module& b) {
          (!a.build_id.empty() || (a.file_bytes == b.file_bytes && a.modified_unix_ns == b.modified_unix_ns));
 }
 
+Note debug_info_note(const std::vector<const ModuleSymbols*>& modules) {
+  std::vector<std::string> parts;
+  for (const ModuleSymbols* module : std::span(modules).first(std::min(modules.size(), kMaxModulesAdvised)))
+    parts.push_back(fmt::format("{} ({})", base_name(module->module().path), module->advice()));
+  if (modules.size() > parts.size())
+    parts.push_back(fmt::format("and {} more", modules.size() - parts.size()));
+  return {"debug_info_missing", fmt::format("no debug information for {}", fmt::join(parts, ", ")), {}};
+}
+
 std::string list_of_modules(const std::set<std::string>& paths) {
   return paths.size() == 1 ? *paths.begin() : fmt::format("{} and {} more", *paths.begin(), paths.size() - 1);
 }
@@ -52,6 +70,7 @@ struct Symbolizer::State {
   KnownModule no_module;
   std::unordered_map<const Frame*, bool> wrappers;
   std::set<std::string> patterns_used;
+  std::vector<const ModuleSymbols*> blamed_without_lines;  // in the order asked, so the heaviest first
 
   KnownModule& module_of(const Stacks& stacks, const Address& address) {
     if (!address.module) return no_module;
@@ -82,16 +101,49 @@ struct Symbolizer::State {
     return frames_at(module_of(stacks, address), address.value);
   }
 
+  bool is_skipped_on_request(const Frame& frame) {
+    bool skipped = false;
+    for (const std::string& pattern : options.skip) {
+      if (!frame_matches(frame, pattern)) continue;
+      patterns_used.insert(pattern);
+      skipped = true;
+    }
+    return skipped;
+  }
+
   bool is_wrapper(const Frame* frame) {
     auto [entry, added] = wrappers.try_emplace(frame, false);
-    if (!added) return entry->second;
-    entry->second = options.skip_known_wrappers && is_known_wrapper(*frame);
-    for (const std::string& pattern : options.skip) {
-      if (!frame_matches(*frame, pattern)) continue;
-      patterns_used.insert(pattern);
-      entry->second = true;
-    }
+    if (added)
+      entry->second =
+          is_skipped_on_request(*frame) || (options.skip_known_wrappers && is_known_wrapper(*frame));
     return entry->second;
+  }
+
+  // A stripped library exports its wrapper's name, but not those of the functions that do the wrapper's work.
+  bool is_inside_wrapper(const Stacks& stacks, uint32_t unnamed) {
+    const std::optional<uint32_t> module = stacks.frames[unnamed].return_address.module;
+    StackId id = stacks.frames[unnamed].caller;
+    for (size_t i = 0; module && id && i < kMaxStrippedWrapperFrames; i++, id = stacks.frames[*id].caller) {
+      if (stacks.frames[*id].return_address.module != module) break;
+      const Frame* caller = frames_of(stacks, *id).front();
+      if (!caller->function) continue;
+      return (options.skip_known_wrappers && is_allocation_helper(*caller)) || is_skipped_on_request(*caller);
+    }
+    return false;
+  }
+
+  // The culprit, with a record of whether better debug information would tell more of it.
+  StackPosition blame(const Stacks& stacks, uint32_t innermost) {
+    const StackPosition position = find_culprit(stacks, innermost);
+    const KnownModule& module = module_of(stacks, stacks.frames[position.id].return_address);
+    const bool has_file = frames_of(stacks, position.id)[position.inline_depth]->file.has_value();
+    if (!module.symbols || (module.runtime && !options.runtime_lines)) return position;
+    const ModuleSymbols* symbols = &*module.symbols;
+    if (symbols->status() == ModuleSymbols::Status::found && (!has_file || symbols->lacks_split_dwarf()) &&
+        std::ranges::find(blamed_without_lines, symbols) == blamed_without_lines.end()) {
+      blamed_without_lines.push_back(symbols);
+    }
+    return position;
   }
 
   // Where all are wrappers, the first outside the run-time libraries says most.
@@ -104,7 +156,7 @@ struct Symbolizer::State {
       if (module.runtime && options.skip_known_wrappers) continue;
       const Stack& frames = frames_at(module, address.value);
       for (size_t i = 0; i < frames.size(); i++) {
-        if (is_wrapper(frames[i])) continue;
+        if (is_wrapper(frames[i]) || (!frames[i]->function && is_inside_wrapper(stacks, *id))) continue;
         // Every stack of the main thread ends there, so it would tell nothing.
         if (depth > 0 && !stacks.frames[*id].caller && frames[i]->function == "_start") break;
         return {*id, i};
@@ -116,6 +168,10 @@ struct Symbolizer::State {
 };
 
 Symbolizer::Symbolizer(SymbolOptions options) : state_(std::make_unique<State>()) {
+  // libdw loads the client library at run time, which a static program cannot do.
+  if (options.debuginfod && getauxval(AT_BASE) == 0)
+    throw Error(
+        "a static statreport has no --debuginfod; fetch the files with debuginfod-find, and use --debug-dir");
   state_->options = std::move(options);
 }
 
@@ -123,14 +179,14 @@ Symbolizer::~Symbolizer() = default;
 
 const Frame* Symbolizer::culprit(const Stacks& stacks, StackId stack) {
   if (!stack) return nullptr;
-  const StackPosition position = state_->find_culprit(stacks, *stack);
+  const StackPosition position = state_->blame(stacks, *stack);
   return state_->frames_of(stacks, position.id)[position.inline_depth];
 }
 
 Stack Symbolizer::stack(const Stacks& stacks, StackId stack, size_t limit) {
   Stack result;
   if (!stack) return result;
-  const StackPosition first = state_->find_culprit(stacks, *stack);
+  const StackPosition first = state_->blame(stacks, *stack);
   for (StackId id = first.id; id && result.size() < limit; id = stacks.frames[*id].caller) {
     const Stack& frames = state_->frames_of(stacks, *id);
     const size_t skipped = id == first.id ? first.inline_depth : 0;
@@ -173,6 +229,7 @@ std::vector<Note> Symbolizer::notes() const {
   };
   note_modules(ModuleSymbols::Status::other_build, "module_changed", "changed since it was recorded");
   note_modules(ModuleSymbols::Status::missing, "module_missing", "not found");
+  if (!state_->blamed_without_lines.empty()) notes.push_back(debug_info_note(state_->blamed_without_lines));
   for (const std::string& pattern : state_->options.skip) {
     if (state_->patterns_used.contains(pattern)) continue;
     notes.push_back(

@@ -33,7 +33,7 @@ class Symbolizer {
   // "cache_mutex" or "shards+0x40". Empty unless the address lies in a named static object.
   std::optional<std::string> data_symbol(const Stacks& stacks, const Address& address);
 
-  // The modules met so far that were missing or rebuilt, and what to do about it.
+  // The modules met so far that were missing, rebuilt or blamed without a line, and what to do about it.
   [[nodiscard]] std::vector<Note> notes() const;
 
  private:

@@ -19,8 +19,12 @@ constexpr const char* kLibrarySources[] = {
     "*/include/c++/*", "*/include/*/c++/*", "/rustc/*/library/*", "/rust/deps/*", "*/rustlib/src/rust/library/*",
     "/usr/src/rustc-*/library/*"};
 
-constexpr const char* kWrapperFunctions[] = {
-    "malloc", "calloc", "realloc", "strdup", "strndup", "operator new*", "std::*", "__gnu_cxx::*", "__gthread_*",
+// These may call back into the program.
+constexpr const char* kLibraryFunctions[] = {
+    "std::*", "__gnu_cxx::*", "__gthread_*", "boost::container::*", "absl::*container_internal::*"};
+
+constexpr const char* kAllocationHelpers[] = {
+    "malloc", "calloc", "realloc", "strdup", "strndup", "operator new*",
     "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc::*",
     // GNU programs and git
     "x[mc]alloc", "xrealloc", "xreallocarray", "x[nzi]malloc", "xzalloc", "x2realloc", "x2nrealloc", "xpalloc",
@@ -37,14 +41,8 @@ constexpr const char* kWrapperFunctions[] = {
     // SQLite
     "sqlite3_malloc*", "sqlite3_realloc*", "sqlite3Malloc*", "sqlite3Realloc", "sqlite3Mem*alloc",
     "sqlite3Db*alloc*", "dbMallocRawFinish",
-    // LLVM, Qt, Boost and Abseil
-    "llvm::allocate_buffer", "llvm::safe_*alloc", "llvm::SmallVectorBase<*", "QArrayData::*allocate*",
-    "boost::container::*", "absl::*container_internal::*"};
-
-// A C++ program may well have a namespace of its own called "core".
-constexpr const char* kRustWrapperFunctions[] = {
-    "alloc::*", "core::*", "hashbrown::*", "<alloc::*", "<core::*", "<std::*", "<hashbrown::*",
-    "<[A-Z] as alloc::*", "<[A-Z] as core::*", "<str as alloc::*", "<u8 as alloc::*"};
+    // LLVM and Qt
+    "llvm::allocate_buffer", "llvm::safe_*alloc", "llvm::SmallVectorBase<*", "QArrayData::*allocate*"};
 // clang-format on
 
 bool glob_matches(const char* pattern, std::string_view text) {
@@ -64,9 +62,12 @@ bool is_runtime_module(std::string_view path) {
 
 bool is_known_wrapper(const Frame& frame) {
   if (frame.file && any_glob_matches(kLibrarySources, *frame.file)) return true;
-  if (!frame.function) return false;
-  return any_glob_matches(kWrapperFunctions, *frame.function) ||
-         (frame.rust && any_glob_matches(kRustWrapperFunctions, *frame.function));
+  return frame.rust || is_allocation_helper(frame) ||
+         (frame.function && any_glob_matches(kLibraryFunctions, *frame.function));
+}
+
+bool is_allocation_helper(const Frame& frame) {
+  return frame.function && any_glob_matches(kAllocationHelpers, *frame.function);
 }
 
 bool frame_matches(const Frame& frame, const std::string& pattern) {
