@@ -38,6 +38,13 @@ std::set<std::string> completions(const Arguments& words) {
   return {lines.begin(), lines.end()};
 }
 
+// Copies a program into `root`, with the loader and the libraries that it needs.
+void copy_with_libraries(const std::string& path, const Scratch& root) {
+  std::filesystem::copy(path, root.path());
+  const std::string script = R"sh(cp --parents $(ldd "$0" | grep -o '/[^ ]*') "$1")sh";
+  output_of({"sh", "-c", script, path, root.path()});
+}
+
 }  // namespace
 
 TEST_CASE("an installed tree can be moved, and works for an ordinary user outside the checkout") {
@@ -63,6 +70,53 @@ TEST_CASE("uninstall removes what install added, and nothing else") {
   CHECK(std::filesystem::exists(stage / "usr/local/lib/libstat.so"));
   output_of(make_command() + Arguments{"uninstall", "DESTDIR=" + stage.path()});
   CHECK(output_of({"find", stage.path(), "!", "-type", "d"}) == stage / "usr/local/bin/other\n");
+}
+
+TEST_CASE("the tarball reads and records in a root that holds only the program", "[heavy]") {
+  output_of(make_command() + Arguments{"--old-file=" + build_path(".") + "/statreport", "dist"});
+  const Scratch root;
+  const Scratch sources;
+  output_of({"sh", "-c", R"(mkdir opt && tar -C opt --strip-components=1 -xf "$0"/libstat-*.tar.*)",
+             build_path(".")},
+            {.directory = root.path()});
+  write_file(sources / "keeper.c",
+             "#include <stdlib.h>\n"
+             "void* keep(void) { return malloc(5000000); }\n"
+             "int main(void) { return keep() == 0; }\n");
+  output_of({"gcc", "-g", "keeper.c", "-o", "keeper"}, {.directory = sources.path()});
+  const Arguments inside =
+      as_root() + Arguments{"unshare", "--root", root.path(), "--wd", "/", "opt/bin/statreport"};
+
+  // Not even a C library is there yet.
+  output_of({sources / "keeper"}, preloaded(root / "outside.bin"));
+  std::filesystem::copy(sources / "keeper", root / "copy");
+  CHECK(contains(output_of(inside + Arguments{"--debug-dir", "/", "outside.bin"}), "keep (keeper.c:2)"));
+  CHECK(contains(run(inside + Arguments{"--debuginfod", "outside.bin"}).err, "debuginfod-find"));
+
+  copy_with_libraries(sources / "keeper", root);
+  for (const Arguments& options : {Arguments{}, Arguments{"--allocator", "glibc"}}) {
+    const Outcome outcome = run(inside + Arguments{"run"} + options + Arguments{"--", "/keeper"});
+    INFO(outcome.err);
+    CHECK(outcome.status == 0);
+    CHECK(contains(outcome.err, "5,000,000 bytes allocated in the heap"));
+    CHECK(contains(outcome.err, "keep (keeper.c:2)"));
+  }
+}
+
+TEST_CASE("set-up forbids apt to remove a package") {
+  const Scratch tools;
+  // On this PATH nothing is installed, and apt only prints what it is asked.
+  for (const auto& [name, body] :
+       {std::pair{"dpkg-query", "exit 1"}, {"apt-get", "echo \"$@\""}, {"sudo", "\"$@\""}}) {
+    write_file(tools / name, fmt::format("#!/bin/sh\n{}\n", body));
+    std::filesystem::permissions(tools / name, std::filesystem::perms::owner_all);
+  }
+  const std::string request = lines_of(output_of({source_path("scripts/install-packages.sh"), "build", "test",
+                                                  "heavy", "lint", "bench"},
+                                                 {.env = {{"PATH", tools.path() + ":/usr/bin:/bin"}}}))
+                                  .back();
+  CHECK(request.starts_with("install "));
+  CHECK(contains(request, " --no-remove "));
 }
 
 TEST_CASE("completion offers commands, their options, and an option's choices") {
