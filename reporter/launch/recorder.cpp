@@ -61,6 +61,19 @@ std::vector<Descriptor> hold_closed_streams() {
   return held;
 }
 
+std::string run_variable_of(const auto& run, const std::string& path) {
+  format::Text<2 * format::Path::capacity()> variable;
+  format::append_run_value(variable << format::kRunVariable << "=", run, path);
+  return std::string(variable.view());
+}
+
+// The program may have truncated the file, or written its own output there.
+bool holds_run(const Descriptor& file, const std::string& path, const std::string& run_variable) {
+  format::FileHeader found{};
+  return pread(file.get(), &found, sizeof found, 0) == sizeof found &&
+         run_variable_of(found, path) == run_variable;
+}
+
 }  // namespace
 
 Recorder::Recorder(const Launch& launch, const RecordOptions& options,
@@ -93,13 +106,13 @@ Recorder::Recorder(const Launch& launch, const RecordOptions& options,
   header_ = static_cast<format::FileHeader*>(mapped);
   header_->launched.start_ns = monotonic_now_ns();
 
-  format::Text<2 * format::Path::capacity()> variable;
-  format::append_run_value(variable << format::kRunVariable << "=", header, path);
-  run_variable_ = variable.view();
+  run_variable_ = run_variable_of(header, path);
 }
 
 Recorder::~Recorder() {
-  if (!started_ || !keep) unlink(path.c_str());
+  if ((!started_ || !keep) &&
+      holds_run(Descriptor(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)), path, run_variable_))
+    unlink(path.c_str());
   munmap(header_, sizeof *header_);
 }
 
@@ -111,8 +124,7 @@ void Recorder::start() {
 
 int Recorder::wait() {
   const format::ChildRecord end = child_->wait();
-  // Touching the mapping of a trace that has been truncated would raise SIGBUS.
-  if (lseek(trace_.get(), 0, SEEK_END) >= static_cast<off_t>(sizeof *header_)) {
+  if (holds_run(trace_, path, run_variable_)) {
     format::ChildRecord& launched = header_->launched;
     launched.wait_status = end.wait_status;
     launched.user_ns = end.user_ns;
