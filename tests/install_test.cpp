@@ -103,7 +103,7 @@ TEST_CASE("the tarball reads and records in a root that holds only the program",
   }
 }
 
-TEST_CASE("set-up forbids apt to remove a package") {
+TEST_CASE("set-up forbids apt to remove a package, and asks for none that conflicts with libc++-dev") {
   const Scratch tools;
   // On this PATH nothing is installed, and apt only prints what it is asked.
   for (const auto& [name, body] :
@@ -117,6 +117,7 @@ TEST_CASE("set-up forbids apt to remove a package") {
                                   .back();
   CHECK(request.starts_with("install "));
   CHECK(contains(request, " --no-remove "));
+  CHECK_FALSE(contains(request, "libunwind-dev"));
 }
 
 TEST_CASE("completion offers commands, their options, and an option's choices") {

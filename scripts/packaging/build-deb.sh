@@ -6,11 +6,11 @@ umask 022
 output=$(realpath "$2")
 cd "$1"
 
-# These are loaded at run time, where dpkg-shlibdeps cannot see them.
+# This is loaded at run time, where dpkg-shlibdeps cannot see it.
 package_of() {
   dpkg-query --search "*/$1" | sed -n '1s/:.*//p'
 }
-loaded="$(package_of libunwind.so.8), $(package_of 'libmimalloc.so.?')"
+loaded=$(package_of 'libmimalloc.so.?')
 
 strip root/usr/bin/statreport
 gzip -9n root/usr/share/man/man1/statreport.1
