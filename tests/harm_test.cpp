@@ -29,7 +29,7 @@ struct KernelWork {
 std::vector<KernelWork> work_of_each_call(const std::vector<std::string>& log) {
   std::vector<KernelWork> calls;
   for (const std::string& line : log) {
-    if (contains(line, "getppid(")) calls.emplace_back();
+    if (contains(line, "getsid(")) calls.emplace_back();
     if (calls.empty()) continue;
     calls.back().call_count++;
     if (contains(line, "mincore("))

@@ -147,17 +147,11 @@ static void spawned(void) {
   REQUIRE(wait_status_of(child) == 0);
 }
 
-static void show_in_handler(int number) {
-  (void)number;
-  show_state();
-}
-
 static void masked_handler(void) {
-  sigaction(SIGUSR2, &(struct sigaction){.sa_handler = show_in_handler, .sa_mask = bus}, NULL);
+  sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_plain, .sa_mask = bus}, NULL);
   struct sigaction action;
   sigaction(SIGUSR2, NULL, &action);
   say("[masks %d]", sigismember(&action.sa_mask, SIGBUS));
-  raise(SIGUSR2);
 }
 
 static void* read_a_byte(void* fd) {

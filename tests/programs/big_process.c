@@ -1,4 +1,4 @@
-// Grows in one way, and then makes ordinary calls. A getppid comes before each, to part them in a log.
+// Grows in one way, and then makes ordinary calls. A getsid comes before each, to part them in a log.
 // usage: big_process small_blocks|large_blocks|sparse|mappings AMOUNT
 #define _GNU_SOURCE
 #include "tests/hazards/hooked_calls.h"
@@ -25,7 +25,7 @@ static void recycle_mappings(long count) {
   }
 }
 
-#define APART(call) (getppid(), (call))
+#define APART(call) (getsid(0), (call))
 
 int main(int argc, char** argv) {
   REQUIRE(argc == 3);

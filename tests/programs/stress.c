@@ -4,6 +4,8 @@
 // build: -pthread -Wl,-z,now
 #define _GNU_SOURCE
 #include <errno.h>
+#include <limits.h>
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
@@ -174,6 +176,8 @@ int main(int argc, char** argv) {
   REQUIRE(argc == 3 && pipe(resume) == 0);
   const unsigned seed = chaos = atoi(argv[1]);
   path = argv[2];
+  // Otherwise libc itself borrows a descriptor, to count CPUs or before it shrinks a heap.
+  REQUIRE(mallopt(M_ARENA_MAX, 16) && mallopt(M_TRIM_THRESHOLD, INT_MAX));
   REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){kFiles, kFiles}) == 0);
   REQUIRE(sem_init(&suspended, 0, 0) == 0 && sem_init(&started, 0, 0) == 0);
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
