@@ -15,9 +15,10 @@ uint64_t large_part_of(uint64_t live_bytes) {
 
 // Cuts the block into `count` pieces, and probes a window in the middle of each.
 uint64_t resident_part(const sampled_blocks::Live& block, uint64_t count, PageProbe& probe) {
-  const bool is_whole = block.requested_bytes <= 2 * count * probe.window_bytes();
+  const uint64_t window_bytes = probe.window_bytes() / 8;
+  const bool is_whole = block.requested_bytes <= 2 * count * window_bytes;
   const uint64_t piece_bytes = is_whole ? block.requested_bytes : block.requested_bytes / count;
-  const uint64_t probed_bytes = is_whole ? piece_bytes : probe.window_bytes();
+  const uint64_t probed_bytes = is_whole ? piece_bytes : window_bytes;
   uint64_t resident_bytes = 0;
   for (uint64_t piece = 0; piece < (is_whole ? 1 : count); piece++) {
     const uintptr_t start = block.address + piece * piece_bytes + (piece_bytes - probed_bytes) / 2;

@@ -24,8 +24,8 @@ void MappingSurvey::begin(bool of_allocator, const PageProbe& probe, uint64_t rs
     break_end_ = result_.has_failed ? 0 : std::max<uintptr_t>(end, break_start);
     span_bytes += break_end_ - std::min(break_end_, break_start);
   }
-  range_.plan(probe.window_bytes(), std::min(span_bytes, rss_bytes), probe_count);
-  result_.is_sampled = range_.stride() > 1;
+  range_.plan(probe, span_bytes, rss_bytes, probe_count);
+  result_.grain_bytes = range_.grain_bytes();
   is_sparse_ = span_bytes / probe.window_bytes() / range_.stride() > kMostWindows;
   if (span_bytes == 0) next_address_ = kEndAddress;
 }

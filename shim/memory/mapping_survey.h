@@ -14,7 +14,7 @@ class MappingSurvey {
   struct Result {
     uint64_t private_bytes = 0, shared_bytes = 0;
     uint64_t unprobed_bytes = 0;  // of address space so vast that probing it would take seconds
-    bool is_sampled = false;
+    uint64_t grain_bytes = 0;     // what one probe stands for; 0 if everything was probed
     bool has_failed = false;
   };
 

@@ -20,7 +20,7 @@ void note_startup_objects() {
 void OtherSurvey::begin(Part part, const PageProbe& probe, uint64_t most_bytes, uint64_t probe_count) {
   *this = {};
   part_ = part;
-  range_.plan(probe.window_bytes(), most_bytes, probe_count);
+  range_.plan(probe, most_bytes, most_bytes, probe_count);
   own_page_ = load(own_mappings);
   thread_ = load(all_threads);
   object_address_ = LoadedObject::executable().map()->l_ld;

@@ -28,6 +28,12 @@ long PageProbe::read_page_map(size_t first_page, size_t pages, uint8_t* flags) {
   return 0;
 }
 
+uint64_t PageProbe::usual_cost_ns(uint64_t bytes, uint64_t resident_bytes) const {
+  constexpr uint64_t kCallNs = 250, kPageNs = 1, kResidentPageNs = 2, kPageMapFactor = 8;
+  const uint64_t pages_ns = (bytes * kPageNs + resident_bytes * kResidentPageNs) / page_bytes();
+  return kCallNs + pages_ns * (method_ == ProbeMethod::mincore ? 1 : kPageMapFactor);
+}
+
 int64_t PageProbe::resident_bytes(uintptr_t start, uintptr_t end) {
   const size_t page = page_bytes();
   uint8_t flags[kPagesPerCall];
@@ -50,6 +56,7 @@ int64_t PageProbe::resident_bytes(uintptr_t start, uintptr_t end) {
     if (stop > end && (flags[pages - 1] & 1) != 0) resident -= stop - end;
     at = stop;
   }
+  usual_cost_ns_ += usual_cost_ns(end - start, resident);
   return static_cast<int64_t>(resident);
 }
 

@@ -27,9 +27,12 @@ class PageProbe {
   int64_t resident_bytes(uintptr_t start, uintptr_t end);
 
   // The size of range for which the call itself and its pages cost about the same.
-  [[nodiscard]] size_t window_bytes() const {
-    return method_ == ProbeMethod::mincore ? 512 << 10 : 128 << 10;
-  }
+  [[nodiscard]] size_t window_bytes() const { return method_ == ProbeMethod::mincore ? 512 << 10 : 64 << 10; }
+
+  // What it takes to probe so much in one call, on an idle machine of today.
+  [[nodiscard]] uint64_t usual_cost_ns(uint64_t bytes, uint64_t resident_bytes) const;
+  // The same for all the calls so far.
+  [[nodiscard]] uint64_t usual_cost_ns() const { return usual_cost_ns_; }
 
  private:
   static constexpr size_t kPagesPerCall = 4096;
@@ -37,6 +40,7 @@ class PageProbe {
   long read_page_map(size_t first_page, size_t pages, uint8_t* flags);
 
   ProbeMethod method_;
+  uint64_t usual_cost_ns_ = 0;
   BorrowedFile page_map_;
 };
 

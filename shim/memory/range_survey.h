@@ -13,15 +13,21 @@ namespace libstat {
 
 class RangeSurvey {
  public:
-  // For ranges with up to `resident_bytes` in memory, to take about as long as `probe_count` probes do.
-  void plan(size_t window_bytes, uint64_t resident_bytes, uint64_t probe_count) {
-    const uint64_t windows = resident_bytes / window_bytes;
-    window_bytes_ = window_bytes;
-    // Neighbouring windows share a system call, so twice as many can be measured as sampled.
-    stride_ = windows <= 2 * probe_count ? 1 : windows / probe_count;
+  // For ranges of `span_bytes`, with up to `resident_bytes` in memory, to take about as long as `probe_count`
+  // windows do. Sparse ones take longer, so that enough probes find something.
+  void plan(const PageProbe& probe, uint64_t span_bytes, uint64_t resident_bytes, uint64_t probe_count) {
+    constexpr uint64_t kLeastResidentProbes = 48;
+    window_bytes_ = probe.window_bytes();
+    resident_bytes = std::min(resident_bytes, span_bytes);
+    const bool fits = probe.usual_cost_ns(span_bytes, resident_bytes) <=
+                      2 * probe_count * probe.usual_cost_ns(window_bytes_, window_bytes_);
+    const uint64_t group_bytes = std::min(span_bytes / probe_count, resident_bytes / kLeastResidentProbes);
+    stride_ = fits ? 1 : std::max<uint64_t>(1, group_bytes / window_bytes_);
     next_ = end_ = 0;
   }
 
+  // What one probe stands for; 0 if everything is probed.
+  [[nodiscard]] uint64_t grain_bytes() const { return stride_ == 1 ? 0 : stride_ * window_bytes_; }
   [[nodiscard]] uint64_t stride() const { return stride_; }
 
   // The first address from `address` on that is in a probed window.

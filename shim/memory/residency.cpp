@@ -41,9 +41,9 @@ MemoryStatus read_memory_status() {
 // The kernel's count of anonymous memory is exact, so what the other parts leave of it is the size of a part
 // that is too sparse to probe, and is better than a sampled size that it agrees with.
 uint64_t settle(const MappingSurvey::Result& part, uint64_t left_bytes) {
-  constexpr uint64_t kSamplingErrorParts = 24;
-  const bool agrees = distance(part.private_bytes, left_bytes) < part.private_bytes / kSamplingErrorParts;
-  return part.unprobed_bytes != 0 || (part.is_sampled && agrees) ? left_bytes : part.private_bytes;
+  constexpr uint64_t kSamplingErrorProbes = 6;
+  const bool agrees = distance(part.private_bytes, left_bytes) < kSamplingErrorProbes * part.grain_bytes;
+  return part.unprobed_bytes != 0 || agrees ? left_bytes : part.private_bytes;
 }
 
 void write_sites(const MappingSurvey::Result& program, uint64_t unprobed_resident_bytes) {

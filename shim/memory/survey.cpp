@@ -111,7 +111,14 @@ void Survey::advance(const MemoryStatus& status, Slice& slice) {
     if (stage_ >= Stage::stacks) surveyed_rest_bytes_ = 0;
     begin(status, probe);
   }
-  while (stage_ != Stage::done && slice.has_time()) step(status, probe);
+  // A busy machine slows every step, and an ordinary process must not lose its figures to that. So the slice
+  // stretches to hold what would usually fit in it.
+  constexpr uint64_t kUsualStepNs = 100, kMostStretch = 3;
+  Slice stretched(kMostStretch * slice.length_ns());
+  for (uint64_t steps_ns = 0; stage_ != Stage::done; steps_ns += kUsualStepNs) {
+    if (!(steps_ns + probe.usual_cost_ns() < slice.length_ns() ? stretched : slice).has_time()) return;
+    step(status, probe);
+  }
 }
 
 const Survey::Result* Survey::result_for(const MemoryStatus& status) const {

@@ -89,7 +89,7 @@ ChildRecord* note_start(ChildEvent event, int32_t pid, uint64_t start_ns, const 
 void note_end(ChildRecord* record, int wait_status) {
   as_work([=](Work& work) {
     ended(record, wait_status, nullptr);
-    timeline::offer(work);
+    timeline::offer_after_child(work);
   });
 }
 
@@ -97,7 +97,7 @@ void note_reaped(int32_t pid, uint64_t start_ns, int wait_status, const rusage* 
   if (pid <= 0 || (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))) return;
   as_work([=](Work& work) {
     committed(ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, start_ns), wait_status, usage));
-    timeline::offer(work);
+    timeline::offer_after_child(work);
   });
 }
 

@@ -14,6 +14,7 @@ enum class Occasion : uint8_t {
   busy,
   before_release,  // RSS may be at a top
   before_idling,   // likewise, and the level may last long
+  after_child,     // a tree's RSS is summed from each process's next sample, so that should come soon
 };
 
 // What a hook knows without asking the kernel.
@@ -44,6 +45,7 @@ class Schedule {
 
   void start(uint64_t now_ns, uint64_t live_bytes, const Footprint& footprint) {
     budget_.start(now_ns, kFirstCreditNs);
+    sampled_ns_ = now_ns;
     due_ns_ = now_ns + interval_ns_;
     live_bytes_ = highest_live_bytes_ = live_bytes;
     footprint_ = footprint;
@@ -56,6 +58,7 @@ class Schedule {
   template <class AskKernel>
   Verdict decide(const Chance& chance, AskKernel ask_kernel) {
     if (chance.occasion == Occasion::before_idling && has_shifted(chance)) return Verdict::thorough;
+    if (chance.occasion == Occasion::after_child && is_stale(chance)) return Verdict::regular;
     if (chance.occasion != Occasion::busy && is_new_top(chance, ask_kernel)) return Verdict::thorough;
     return chance.now_ns >= due_ns() || has_grown(chance) ? Verdict::regular : Verdict::skip;
   }
@@ -79,6 +82,7 @@ class Schedule {
     store(due_ns_,
           sample.now_ns + (sample.is_unfinished ? spacing_ns / 2 : std::max(interval_ns_, spacing_ns)));
     if (farewell_count_ >= kFreeFarewells) farewell_due_ns_ = sample.now_ns + spacing_ns;
+    sampled_ns_ = sample.now_ns;
     live_bytes_ = sample.live_bytes;
     highest_live_bytes_ = std::max(highest_live_bytes_, sample.live_bytes);
     highest_rss_bytes_ = std::max(highest_rss_bytes_, sample.rss_bytes);
@@ -106,7 +110,15 @@ class Schedule {
   // through.
   [[nodiscard]] bool has_shifted(const Chance& chance) const {
     return distance(chance.live_bytes, live_bytes_) > live_bytes_ / 8 + kLeastStepBytes &&
-           budget_.credit_ns(chance.now_ns) > -static_cast<int64_t>(kMostSavedNs / 2);
+           may_borrow_time(chance);
+  }
+
+  [[nodiscard]] bool is_stale(const Chance& chance) const {
+    return chance.now_ns >= sampled_ns_ + kFirstIntervalNs / 2 && may_borrow_time(chance);
+  }
+
+  [[nodiscard]] bool may_borrow_time(const Chance& chance) const {
+    return budget_.credit_ns(chance.now_ns) > -static_cast<int64_t>(kMostSavedNs / 2);
   }
 
   // The heap has turned down from a new peak.
@@ -144,7 +156,7 @@ class Schedule {
   uint32_t farewell_count_ = 0;
   uint64_t turned_peak_bytes_ = 0, highest_live_bytes_ = 0, highest_rss_bytes_ = 0;
   // At the last sample.
-  uint64_t live_bytes_ = 0;
+  uint64_t sampled_ns_ = 0, live_bytes_ = 0;
   Footprint footprint_;
 };
 

@@ -26,7 +26,7 @@ enum class Depth : uint8_t {
   last,  // also every thread, however many
 };
 
-// The most CPU time that one sample takes. An ordinary process needs a tenth of it.
+// The CPU time that one sample may take. A small process needs a tenth of it.
 constexpr uint64_t kRegularSliceNs = 300 * kMicrosecond, kThoroughSliceNs = 600 * kMicrosecond;
 // A thread that cannot sample in full leaves it to others for this long.
 constexpr uint64_t kPatienceNs = 100 * kMillisecond;
@@ -182,6 +182,10 @@ void offer(Work& work) {
 
 void offer_before_release(Work& work, size_t bytes) {
   consider(work, Occasion::before_release, bytes);
+}
+
+void offer_after_child(Work& work) {
+  consider(work, Occasion::after_child, 0);
 }
 
 void before_idling() {

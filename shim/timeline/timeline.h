@@ -12,6 +12,8 @@ void offer(Work& work);
 // RSS may be at a top: memory is about to be given back. `bytes` is 0 for small blocks.
 void offer_before_release(Work& work, size_t bytes);
 
+void offer_after_child(Work& work);
+
 // The thread is about to wait, perhaps for long, so what it holds now must show for that time.
 void before_idling();
 // It has woken. A sample stands for the time before it, so one is best taken before RSS grows again.
