@@ -13,17 +13,6 @@ namespace {
 
 using FunctionSums = std::map<std::string, uint64_t>;
 
-std::vector<uint64_t> fitted(std::vector<Estimate> estimates, Number total, Number total_error = 0) {
-  std::vector<Estimate*> parts;
-  parts.reserve(estimates.size());
-  for (Estimate& estimate : estimates) parts.push_back(&estimate);
-  fit_within(parts, total, total_error);
-  std::vector<uint64_t> values;
-  values.reserve(estimates.size());
-  for (const Estimate& estimate : estimates) values.push_back(estimate.value);
-  return values;
-}
-
 // A process that holds `bytes` at one site, from `start` to second 2, and reaches them at `peak_seconds`.
 Process made_up_holder(uint32_t id, uint64_t bytes, double start, double peak_seconds) {
   Process process;
@@ -102,21 +91,20 @@ TEST_CASE("a site's wrappers and stack together are its whole stack") {
   CHECK(at(whole, "stack.1") == at(site, "stack.0"));
 }
 
-TEST_CASE("sampled sites are unbiased, and their intervals cover the truth as often as they claim") {
+TEST_CASE("sampled sites are unbiased, also in a pattern that repeats") {
   const std::string mode = GENERATE("auto", "65536");
   CAPTURE(mode);
   struct Truth {
     std::string function;
     Measure measure;
     double value;
-    double sum = 0, sum_of_squares = 0;
+    double sum = 0, variance = 0;
   };
   std::vector<Truth> truths{{"tiny", Measure::peak, 4.8e6},
                             {"tiny", Measure::calls, 200'000},
                             {"medium", Measure::end, 14e6},
                             {"passing", Measure::allocated, 60e6}};
-  constexpr int kRuns = 80;
-  double covered = 0;
+  constexpr int kRuns = 30;
   Symbolizer symbolizer;
   for (int i = 0; i < kRuns; i++) {
     const Run run = load_run(Recording({program("known_sites"), "mixed"}, with_stacks(mode)).trace);
@@ -124,43 +112,74 @@ TEST_CASE("sampled sites are unbiased, and their intervals cover the truth as of
     for (Truth& truth : truths) {
       const auto site =
           std::find_if(sites.begin(), sites.end(), [&](const Site& s) { return s.key == truth.function; });
-      if (site == sites.end()) continue;
-      const Estimate& shown = measured(*site, truth.measure);
-      const auto sampled = static_cast<double>(shown.sampled());
-      truth.sum += sampled;
-      truth.sum_of_squares += sampled * sampled;
-      if (std::abs(static_cast<double>(shown.value) - truth.value) <= shown.margin()) covered++;
+      REQUIRE(site != sites.end());
+      truth.sum += static_cast<double>(measured(*site, truth.measure).value);
+      truth.variance += measured(*site, truth.measure).variance;
     }
   }
   for (const Truth& truth : truths) {
     CAPTURE(truth.function, truth.value);
-    const double mean = truth.sum / kRuns;
-    const double standard_error = std::sqrt((truth.sum_of_squares / kRuns - mean * mean) / (kRuns - 1));
-    CHECK(std::abs(mean - truth.value) <= 5 * standard_error);
+    const double bound = 4.5 * std::sqrt(truth.variance) / kRuns;
+    CHECK(std::abs(truth.sum / kRuns - truth.value) <= bound);
+    CHECK(bound < 0.12 * truth.value);
   }
-  const double coverage = covered / (kRuns * static_cast<double>(truths.size()));
-  CHECK(coverage > 0.85);
-  CHECK(coverage < 1);
 }
 
-TEST_CASE("the summary's shares of a peak that follows churn are close, and say how close") {
-  const double truth = 700.0 / (700 + 20 * 24);
-  std::vector<double> misses;
-  int covered = 0;
-  for (int i = 0; i < 15; i++) {
-    const Recording recording({program("known_sites"), "refilled"});
-    const Json report = recording.json();
-    for (const Json& site : at(report, "highlights.peak_sites")) {
-      if (!contains(site["site"].get<std::string>(), "medium")) continue;
-      misses.push_back(std::abs(number(site, "share") - truth));
-      covered += misses.back() <= number(site, "share_error") ? 1 : 0;
+TEST_CASE("95% intervals cover the truth 93 to 97 times in 100") {
+  const std::string mode = GENERATE("auto", "16384");
+  CAPTURE(mode);
+  constexpr int kRuns = 60;
+  constexpr size_t kSites = 64;
+  double covered = 0;
+  Symbolizer symbolizer;
+  for (int i = 0; i < kRuns; i++) {
+    const Run run = load_run(Recording({program("site_phases"), "even_sites"}, with_stacks(mode)).trace);
+    // A site with no sample counts as a miss.
+    for (const Site& site : rank_sites(run, symbolizer, {.grouping = Grouping::stack}).sites) {
+      const Estimate& held = site.live_at_end_bytes;
+      covered += std::abs(static_cast<double>(held.value) - 768'000) <= held.margin() ? 1 : 0;
     }
-    CHECK(contains(statreport({recording.trace}).out, "estimated to ±"));
   }
-  REQUIRE(misses.size() >= 13);
+  CHECK(covered / (kRuns * kSites) >= 0.93);
+  CHECK(covered / (kRuns * kSites) <= 0.97);
+}
+
+TEST_CASE("the summary's shares are close and say how close, after churn and in a brief, small process") {
+  const auto [command, function, truth] =
+      GENERATE(std::tuple(Arguments{program("known_sites"), "refilled"}, "medium", 700.0 / (700 + 20 * 24)),
+               std::tuple(Arguments{program("site_phases"), "brief"}, "large_part", 0.75));
+  CAPTURE(function);
+  constexpr int kRuns = 15;
+  std::vector<double> misses;
+  for (int i = 0; i < kRuns; i++) {
+    const Recording recording(command);
+    const Json site = at(recording.json(), "highlights.peak_sites.0");
+    CHECK(contains(site["site"].get<std::string>(), function));
+    misses.push_back(std::abs(number(site, "share") - truth));
+    CHECK(misses.back() <= 2.5 * number(site, "share_error"));
+    if (i == 0) CHECK(contains(statreport({recording.trace}).out, "estimated to ±"));
+  }
   std::sort(misses.begin(), misses.end());
-  CHECK(misses[misses.size() / 2] < 0.1);
-  CHECK(covered >= 10);
+  CHECK(misses[kRuns / 2] < 0.1);
+}
+
+TEST_CASE("threads that take new stacks at once, and free each other's blocks, lose nothing") {
+  const Run run = load_run(Recording({program("site_phases"), "racing_threads"}, with_stacks("all")).trace);
+  Symbolizer symbolizer;
+  const SiteRanking ranking =
+      rank_sites(run, symbolizer, {.measure = Measure::end, .grouping = Grouping::stack});
+  CHECK(ranking.exact);
+  CHECK(ranking.unattributed() == 0);
+  CHECK(std::count_if(ranking.sites.begin(), ranking.sites.end(), [](const Site& site) {
+          return site.allocation_count.value == 12 && site.live_at_end_bytes.value == 100;
+        }) == 4096);
+}
+
+TEST_CASE("a coroutine's stack is whole") {
+  const std::string mode = GENERATE("auto", "all");
+  const Json report = Recording({program("site_phases"), "coroutine"}, with_stacks(mode)).json({"sites"});
+  CHECK(at(report, "sites.0.stack.1.function") == "go_left");
+  CHECK(at(report, "sites.0.stack.3.function") == "on_coroutine");
 }
 
 TEST_CASE("a stack is whole through variable, realigned and signal frames") {
@@ -195,65 +214,67 @@ TEST_CASE("a run of large blocks leaves samples for the small ones that follow")
 TEST_CASE("a block that grows in small steps is found at the peak, and gone at the end") {
   const Json site = at(Recording({program("known_sites"), "append"}).json({"sites"}), "sites.0");
   CHECK(at(site, "stack.0.function") == "append");
-  CHECK(number(site, "live_at_peak_bytes") == Approx(8e6).epsilon(1.0 / 32));
-  CHECK(number(site, "live_at_peak_bytes") + number(site, "error.live_at_peak_bytes") >= 8e6);
+  CHECK(number(site, "live_at_peak_bytes") == 8e6);
   CHECK(number(site, "live_at_end_bytes") == 0);
   CHECK(std::abs(number(site, "allocation_count") - 500'000) <= 2 * number(site, "error.allocation_count"));
 }
 
-TEST_CASE("no process's sites claim more than its exact totals, and their errors still reach the truth") {
-  // Each of 100 forks holds 201,600 bytes, and about one in four has a sample, which stands for 650,000.
-  const Recording recording({program("small_forks")}, with_stacks("500000"));
-  const Run run = load_run(recording.trace);
-  const Process* overdrawn = nullptr;
-  for (const Process& process : run.processes) {
-    for (const MeasureInfo& measure : kMeasures) {
-      if (!measure.total) continue;
-      Estimate sum;
-      for (const HeapSite& site : process.stacks.sites) sum.add(site.*measure.member);
-      CHECK(sum.value <= process.figures[*measure.total].value_or(0));
-      if (sum.lowered_by > 0) overdrawn = &process;
-    }
+TEST_CASE("many processes with a sample or none add up without bias, and the rest is unattributed") {
+  // Each of 100 forks allocates 201,600 bytes, and about one in four has a sample, which stands for 650,000.
+  constexpr int kRuns = 12;
+  constexpr double kTruth = 100 * 201'600;
+  double sum = 0;
+  for (int i = 0; i < kRuns; i++) {
+    const Json report =
+        Recording({program("small_forks")}, with_stacks("500000")).json({"sites", "--by", "allocated"});
+    sum += number(report, "sum.allocated_bytes");
+    CHECK(number(report, "exact_total") == kTruth);
+    CHECK(number(report, "unattributed") == kTruth - number(report, "sum.allocated_bytes"));
   }
-  REQUIRE(overdrawn != nullptr);
-
-  const std::string id = std::to_string(overdrawn->id);
-  const Json alone = recording.json({"sites", "--process", id});
-  CHECK(number(alone, "sites.0.live_at_peak_bytes") == 201'600);
-  CHECK(number(alone, "sites.0.allocation_count") == 200);
-  CHECK(number(alone, "sites.0.slop_bytes") == 200 * 8);
-  CHECK(number(alone, "sites.0.error.live_at_peak_bytes") == 201'600);
-  CHECK(number(recording.json({"--process", id}), "highlights.peak_sites.0.live_at_peak_bytes") == 201'600);
-  CHECK(statreport({"export", "--format", "folded", "--process", id, recording.trace})
-            .out.ends_with(" 201600\n"));
-
-  const Json together = at(recording.json({"sites", "--by", "allocated"}), "sites.0");
-  CHECK(number(together, "allocated_bytes") + number(together, "error.allocated_bytes") > 10e6);
-  CHECK(number(together, "allocated_bytes") < 10e6);
+  // 4.5 standard errors.
+  CHECK(std::abs(sum / kRuns / kTruth - 1) < 0.24);
 }
 
-TEST_CASE("a surplus comes off the least certain sites, and off exact ones only beyond the total's error") {
-  using Values = std::vector<uint64_t>;
-  CHECK(fitted({{500, 0}, {400, 100}, {9000, 1e8}}, 20'000) == Values{500, 400, 9000});
-  CHECK(fitted({{500, 0}, {400, 100}, {9000, 1e8}}, 1000) == Values{500, 400, 100});
-  CHECK(fitted({{500, 0}, {400, 100}, {9000, 1e8}}, 800) == Values{500, 300, 0});
-  CHECK(fitted({{500, 0}, {300, 0}, {50, 10}}, 790, 10) == Values{500, 300, 0});
-  CHECK(fitted({{500, 0}, {300, 0}, {50, 10}}, 400, 10) == Values{250, 150, 0});
-  CHECK(fitted({{3, 0}, {3, 0}, {3, 0}}, 8) == Values{3, 3, 2});
+TEST_CASE("a sum that was sampled never has an error of 0") {
+  const Recording recording({program("known_sites"), "exact"}, with_stacks("1000000000000"));
+  CHECK(number(recording.json({"sites"}), "sum.error.live_at_peak_bytes") >= 1'330'000);
+  CHECK(contains(statreport({"sites", recording.trace}).out, "(unattributed)"));
+  // Its one block is large, so it is sampled for certain, but the site might have had small ones too.
+  const Json pool = site_named(
+      Recording({program("known_sites"), "exact"}).json({"sites", "--group", "function"}), "pool_take");
+  CHECK(number(pool, "live_at_end_bytes") == 200'000);
+  CHECK(number(pool, "error.live_at_end_bytes") > 0);
 }
 
-TEST_CASE("a tree's peak counts no image that has only just begun, and no more than the run held") {
+TEST_CASE("sites are not called exact when the trace had no room for some") {
+  const Recording recording({"sh", "-c", "ulimit -f 256; exec \"$0\" branching", program("known_sites")},
+                            with_stacks("all"));
+  const Json report = recording.json({"sites", "--by", "calls"});
+  CHECK(report["exact"] == false);
+  CHECK(has_note(report, "records_lost"));
+  CHECK(number(report, "unattributed") > 90'000);
+  CHECK(!contains(statreport({"sites", recording.trace}).out, "Every allocation was recorded"));
+}
+
+TEST_CASE("libstdc++'s reserve for exceptions is named for what it is") {
+  Options options = with_stacks("all");
+  options.env["LD_PRELOAD"] = shim_path() + " libstdc++.so.6";
+  const Json report =
+      Recording({program("known_sites"), "hold", "500"}, options).json({"sites", "--by", "end"});
+  CHECK(at(report, "sites.0.name") == "(libstdc++'s reserve for exceptions, not a leak)");
+  CHECK(number(report, "sites.1.live_at_end_bytes") == 500);
+}
+
+TEST_CASE("a tree's peak counts no image that has only just begun") {
   Run run;
   run.figures[Figure::max_live_bytes] = 1960;
   run.figures[Figure::max_live_at_seconds] = 1;
   run.processes = {made_up_holder(1, 1000, 0, 0.5), made_up_holder(2, 1000, 0, 1.5),
                    made_up_holder(3, 700, 1, 1.5)};
   const RunSites gathered = gather_sites(run);
-  CHECK(gathered.sites[0].site.live_at_peak_bytes.value == 980);
-  CHECK(gathered.sites[0].site.live_at_peak_bytes.margin() == 20);
+  CHECK(gathered.sites[0].site.live_at_peak_bytes.value == 1000);
+  CHECK(gathered.sites[1].site.live_at_peak_bytes.value == 1000);
   CHECK(gathered.sites[2].site.live_at_peak_bytes.value == 0);
-  run.figures[Figure::max_live_error_bytes] = 40;
-  CHECK(gather_sites(run).sites[0].site.live_at_peak_bytes.value == 1000);
 }
 
 TEST_CASE("the sites at a tree's peak are those that were live together") {
@@ -272,7 +293,7 @@ TEST_CASE("exact sites stay exact where a tree's peak reads low") {
   const Recording recording({program("inheritance"), "keep", "3"}, with_stacks("all"));
   const Json report = recording.json({"sites"});
   CHECK(number(report, "sum.live_at_peak_bytes") >= 30e6);
-  CHECK(!has_note(report, "sites_lowered"));
+  CHECK(number(report, "sum.error.live_at_peak_bytes") == 0);
 }
 
 TEST_CASE("a daemon's peak has the sites of the blocks that it inherited") {
@@ -301,8 +322,7 @@ TEST_CASE("sites that fall short of the total by more than their error are not p
   CHECK(notes().empty());
   *run.figures[Figure::max_live_bytes] *= 2;
   CHECK(notes().at(0).code == "few_samples");
-  const Estimate top = rank_sites(run, symbolizer).sites.at(0).live_at_peak_bytes;
-  CHECK(top.margin() > 0.9 * static_cast<double>(top.value));
+  CHECK(rank_sites(run, symbolizer).unattributed() > 0.45 * *run.figures[Figure::max_live_bytes]);
 }
 
 TEST_CASE("slop that was not observed is not ranked as 0") {
@@ -354,9 +374,8 @@ TEST_CASE("after SIGKILL of redis-server, sites names the code that held the mem
   redis.kill();
 
   const Json top = at(statreport_json({"sites", "--json", redis.trace}), "sites.0");
-  // It holds 50 MB. The figure is an estimate, and twice its stated error is about four standard errors.
-  CHECK(number(top, "live_at_peak_bytes") + 2 * number(top, "error.live_at_peak_bytes") > 50e6);
-  CHECK(number(top, "live_at_peak_bytes") > 10e6);
+  // Each value takes a block of 1,024 bytes or a little less.
+  CHECK(number(top, "live_at_peak_bytes") == Approx(50.7e6).epsilon(0.15));
   CHECK(contains(at(top, "stack.0.function").get<std::string>(), "sds"));
   CHECK(contains(top["stack"].dump(), "\"debugCommand\""));
 }

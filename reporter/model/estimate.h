@@ -1,32 +1,40 @@
 // A figure that is estimated from samples, and how far it can be trusted.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "reporter/units.h"
 
 namespace libstat {
 
+// Half the width of the 95% confidence interval.
+inline double margin_of(double variance) {
+  constexpr double kStandardErrors = 1.96;
+  return kStandardErrors * std::sqrt(variance);
+}
+
 struct Estimate {
   uint64_t value = 0;
   double variance = 0;              // 0 if each sample stands for itself alone
-  uint64_t lowered_by = 0;          // to fit an exact total
   std::optional<Number> ceiling{};  // an exact total that the truth cannot exceed
 
-  // What the samples alone say, which is unbiased.
-  [[nodiscard]] uint64_t sampled() const { return value + lowered_by; }
+  [[nodiscard]] double margin() const {
+    const double width = margin_of(variance);
+    return ceiling ? std::min(width, static_cast<double>(std::max<Number>(value, *ceiling - value))) : width;
+  }
 
-  // Half the width of the 95% confidence interval.
-  [[nodiscard]] double margin() const;
+  // About what one sample stands for, less itself.
+  [[nodiscard]] double sample_weight() const {
+    return value == 0 ? 0 : variance / static_cast<double>(value);
+  }
 
-  void add(const Estimate& part);
-  void lower_to(uint64_t limit);
+  void add(const Estimate& part) {
+    value += part.value;
+    variance += part.variance;
+  }
 };
-
-// Lowers the parts of a total until they add up to no more than it. The least certain lose most. Those with
-// no variance lose nothing, unless they alone pass the total by more than its error.
-void fit_within(std::vector<Estimate*> parts, Number total, Number total_error = 0);
 
 }  // namespace libstat

@@ -116,18 +116,11 @@ RunSites gather_sites(const Run& run) {
     if (process.stacks.mode == format::StackMode::off) continue;
     for (HeapSite site : process.stacks.sites) {
       if (!at_peak[i]) site.live_at_peak_bytes = {};
-      gathered.sites.push_back({site, &process.stacks});
+      gathered.sites.push_back({site, &process});
     }
   }
   // Each process has an end of its own.
   gathered.totals[Figure::end_live_bytes] = end_bytes;
-
-  // Processes that were only near their own peaks may bring more than the run ever held.
-  std::vector<Estimate*> parts;
-  parts.reserve(gathered.sites.size());
-  for (SiteOfProcess& member : gathered.sites) parts.push_back(&member.site.live_at_peak_bytes);
-  fit_within(std::move(parts), gathered.totals[Figure::max_live_bytes].value_or(0),
-             gathered.totals[Figure::max_live_error_bytes].value_or(0));
   return gathered;
 }
 

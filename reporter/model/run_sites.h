@@ -8,7 +8,7 @@ namespace libstat {
 
 struct SiteOfProcess {
   HeapSite site;
-  const Stacks* stacks;
+  const Process* process;
 };
 
 struct RunSites {

@@ -1,4 +1,5 @@
 #include <map>
+#include <unordered_map>
 
 #include "reporter/model/describe.h"
 #include "reporter/model/sync.h"
@@ -72,57 +73,45 @@ class StackIndex {
   std::vector<IdRun> runs_;
 };
 
-void add_heap_sites(const Image& image, const StackIndex& index, Process& process) {
-  const format::HeapLedger& ledger = image.process.heap;
-  const bool peak_is_unpublished = process.figures[Figure::max_live_bytes] > ledger.peak_bytes;
-  const auto rounded_off = [](const format::Estimate& estimate) {
-    return Estimate{estimate.value, std::max(estimate.variance, 0.0)};
-  };
-  process.stacks.sites.reserve(image.sites.size());
-  for (const format::SiteRecord& site : image.sites) {
-    const bool unchanged_since_peak = peak_is_unpublished || site.peak_epoch != ledger.peak_epoch;
-    process.stacks.sites.push_back(
-        {index.stack(site.frame_id), site.sample_count, rounded_off(site.allocated_bytes),
-         rounded_off(site.allocation_count),
-         rounded_off(unchanged_since_peak ? site.live_bytes : site.live_at_peak_bytes),
-         rounded_off(site.live_bytes), rounded_off(site.slop_bytes), rounded_off(site.short_lived_count),
-         rounded_off(site.live_count)});
-  }
+// Returns the index of each site's history, by the site's id.
+std::unordered_map<uint64_t, uint32_t> add_histories(const Evidence& evidence, Stacks& stacks) {
+  const Image& image = evidence.image;
+  std::unordered_map<uint64_t, uint32_t> history_of_site;
+  if (image.sampling.empty()) return history_of_site;
+  const format::SamplingRecord& sampling = image.sampling.front();
+  SiteHistories& histories = stacks.histories.emplace(SiteHistories{
+      evidence.seconds_at(sampling.start_ns), 0, sampling.lacks_histories != 0, image.site_histories});
+  for (const format::SiteRecord& site : image.sites)
+    histories.latest_tick = std::max(histories.latest_tick, site.changed_tick);
+  for (uint32_t i = 0; i < histories.records.size(); i++)
+    history_of_site.emplace(histories.records[i].site_id, i);
+  return history_of_site;
 }
 
-void fit_to_totals(Process& process) {
-  using enum Figure;
-  std::vector<HeapSite>& sites = process.stacks.sites;
-  const auto total = [&](Figure figure) { return process.figures[figure].value_or(0); };
-  const auto fit = [&](Estimate HeapSite::*member, Number limit, Number error = 0) {
-    std::vector<Estimate*> parts;
-    parts.reserve(sites.size());
-    for (HeapSite& site : sites) parts.push_back(&(site.*member));
-    fit_within(std::move(parts), std::max<Number>(limit, 0), error);
+void add_heap_sites(const Evidence& evidence, const StackIndex& index, Process& process) {
+  const Image& image = evidence.image;
+  const format::HeapTotals& totals = image.process.heap;
+  const bool peak_is_unflushed = process.figures[Figure::max_live_bytes] > totals.peak_bytes;
+  // Rounding must not leave an error on nothing.
+  const auto rounded_off = [](const format::Estimate& estimate) {
+    return Estimate{estimate.value, estimate.value == 0 ? 0 : std::max(estimate.variance, 0.0)};
   };
-  fit(&HeapSite::allocated_bytes, total(allocated_bytes));
-  fit(&HeapSite::allocation_count, total(allocation_count));
-
-  // The other figures are of some of a site's allocations, and follow them down.
-  const auto keep_within = [](Estimate& part, const Estimate& whole) {
-    if (part.variance > 0) part.lower_to(whole.value);
-  };
-  for (HeapSite& site : sites) {
-    keep_within(site.live_at_peak_bytes, site.allocated_bytes);
-    keep_within(site.live_at_end_bytes, site.allocated_bytes);
-    keep_within(site.live_at_end_count, site.allocation_count);
-    keep_within(site.short_lived_count, site.allocation_count);
-    const Number kept_share =
-        quotient(site.allocation_count.value, site.allocation_count.sampled()).value_or(1);
-    site.slop_bytes.lower_to(nearest_count(site.slop_bytes.value * kept_share));
+  const auto history_of_site = add_histories(evidence, process.stacks);
+  process.stacks.may_lack_samples = image.process.lost.records != 0 || image.process.lost.blocks != 0;
+  process.stacks.sites.reserve(image.sites.size());
+  for (const format::SiteRecord& record : image.sites) {
+    const bool unchanged_since_peak = peak_is_unflushed || record.peak_epoch != totals.peak_epoch;
+    HeapSite& site = process.stacks.sites.emplace_back(
+        HeapSite{index.stack(record.frame_id), record.sample_count, rounded_off(record.allocated_bytes),
+                 rounded_off(record.allocation_count),
+                 rounded_off(unchanged_since_peak ? record.live_bytes : record.live_at_peak_bytes),
+                 rounded_off(record.live_bytes), rounded_off(record.slop_bytes),
+                 rounded_off(record.short_lived_count), rounded_off(record.live_count)});
+    site.tid = record.tid;
+    site.changed_tick = record.changed_tick;
+    if (const auto found = history_of_site.find(record.id); found != history_of_site.end())
+      site.history = found->second;
   }
-
-  // What a fork inherited belongs to none of its sites, and its frees may be of those blocks.
-  const Number still_inherited = *excess(total(inherited_bytes), total(freed_bytes));
-  fit(&HeapSite::live_at_peak_bytes, total(max_live_bytes) - still_inherited, total(max_live_error_bytes));
-  fit(&HeapSite::live_at_end_bytes, total(end_live_bytes) - still_inherited);
-  fit(&HeapSite::live_at_end_count, total(allocation_count) - (process.forked ? 0 : total(free_count)));
-  fit(&HeapSite::short_lived_count, total(free_count));
 }
 
 void add_locks(const Evidence& evidence, const StackIndex& index, Process& process) {
@@ -160,10 +149,7 @@ void describe_stacks(const Evidence& evidence, Process& process) {
   const Image& image = evidence.image;
   process.stacks.mode = image.process.stack_mode;
   const StackIndex index(image, process.stacks);
-  if (process.figures[Figure::allocated_bytes]) {
-    add_heap_sites(image, index, process);
-    fit_to_totals(process);
-  }
+  if (process.figures[Figure::allocated_bytes]) add_heap_sites(evidence, index, process);
   for (const format::MappingSiteRecord& site : image.mappings) {
     process.stacks.mappings.push_back({index.stack(site.frame_id), site.call_count, site.total_bytes,
                                        site.mapped_bytes, site.resident_bytes});

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "reporter/model/estimate.h"
+#include "shim/format/history.h"
 #include "shim/format/process.h"
 #include "shim/format/stacks.h"
 
@@ -32,13 +33,40 @@ struct RawFrame {
   StackId caller;  // always a lower index
 };
 
-// The sites of a process add up to no more than its exact totals.
+// What one stack allocated on one thread, or the sum of several such.
 struct HeapSite {
   StackId stack;
   uint64_t sample_count = 0;
   Estimate allocated_bytes{}, allocation_count{}, live_at_peak_bytes{}, live_at_end_bytes{};
   Estimate slop_bytes{}, short_lived_count{};
   Estimate live_at_end_count{};
+  // At the moments that a query asks for.
+  Estimate live_bytes{}, earlier_bytes{};
+  double growth_variance = 0;
+
+  int32_t tid = 0;  // 0 if threads share it
+  uint64_t changed_tick = 0;
+  std::optional<uint32_t> history{};  // index into SiteHistories::records
+
+  [[nodiscard]] Number growth_bytes() const { return Number(live_bytes.value) - earlier_bytes.value; }
+
+  void add(const HeapSite& part) {
+    sample_count += part.sample_count;
+    growth_variance += part.growth_variance;
+    for (const auto member :
+         {&HeapSite::allocated_bytes, &HeapSite::allocation_count, &HeapSite::live_at_peak_bytes,
+          &HeapSite::live_at_end_bytes, &HeapSite::slop_bytes, &HeapSite::short_lived_count,
+          &HeapSite::live_at_end_count, &HeapSite::live_bytes, &HeapSite::earlier_bytes})
+      (this->*member).add(part.*member);
+  }
+};
+
+// Read them through model/history.h.
+struct SiteHistories {
+  double start_seconds = 0;
+  uint64_t latest_tick = 0;  // at which any site changed
+  bool is_partial = false;
+  std::vector<format::SiteHistoryRecord> records{};
 };
 
 struct MappingSite {
@@ -68,6 +96,8 @@ struct Stacks {
   std::vector<Module> modules;
   std::vector<RawFrame> frames;
   std::vector<HeapSite> sites;
+  bool may_lack_samples = false;           // records or blocks were lost
+  std::optional<SiteHistories> histories;  // format 1 has none
   std::vector<MappingSite> mappings;
   std::vector<Lock> locks;
 };

@@ -1,5 +1,6 @@
 #include "reporter/render/highlights.h"
 
+#include "reporter/symbols/growing.h"
 #include "reporter/symbols/locks.h"
 #include "reporter/symbols/sites.h"
 
@@ -23,9 +24,11 @@ Highlights find_highlights(const Run& run, Symbolizer& symbolizer) {
     if (site.culprit == nullptr) continue;
     const Estimate& held = site.live_at_peak_bytes;
     const double share = ranking.share(site);
-    highlights.peak_sites.push_back({frame_label(site.culprit), share,
+    highlights.peak_sites.push_back({site.key.starts_with('(') ? site.key : frame_label(site.culprit), share,
                                      share * held.margin() / static_cast<double>(held.value), held.value});
   }
+  if (const auto growing = find_growing_sites(run, symbolizer); !growing.empty())
+    highlights.growing = {growing[0].site.key, growing[0].bytes_per_second};
 
   const std::vector<RankedLock> locks = rank_locks(run).contended;
   if (!locks.empty() && locks[0].lock->wait_seconds >= kShortestNamedWaitSeconds) {

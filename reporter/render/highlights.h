@@ -12,6 +12,11 @@ struct PeakSite {
   uint64_t bytes = 0;
 };
 
+struct FastestGrowth {
+  std::string label;
+  double bytes_per_second = 0;
+};
+
 struct WaitedLock {
   std::string name;
   double wait_seconds = 0;
@@ -22,6 +27,7 @@ struct Highlights {
   std::vector<PeakSite> peak_sites;
   bool peak_sites_exact = false;
   const Process* peak_process = nullptr;  // if the sites are at its peak, and not at the tree's
+  std::optional<FastestGrowth> growing;
   std::optional<WaitedLock> most_waited;
 };
 

@@ -53,6 +53,9 @@ Json highlights_json(const Highlights& highlights) {
                      {"share_error", site.share_error},
                      {"live_at_peak_bytes", site.bytes}});
   }
+  Json growing;
+  if (const auto& fastest = highlights.growing)
+    growing = {{"site", fastest->label}, {"bytes_per_second", fastest->bytes_per_second}};
   Json lock;
   if (const auto& waited = highlights.most_waited) {
     lock = {
@@ -62,6 +65,7 @@ Json highlights_json(const Highlights& highlights) {
       {"peak_process_id", highlights.peak_process != nullptr ? Json(highlights.peak_process->id) : Json()},
       {"peak_sites", sites},
       {"peak_sites_exact", highlights.peak_sites_exact},
+      {"growing", growing},
       {"most_waited", lock}};
 }
 
@@ -121,6 +125,10 @@ Json highlights_schema() {
                      {"share", schema_value("number", "Its share of the peak")},
                      {"share_error", schema_value("number", "Half the width of that share's 95% interval")},
                      {"live_at_peak_bytes", schema_value("number", "What it held")}});
+  const Json growing =
+      schema_object({{"site", schema_value("string", "The function and its place")},
+                     {"bytes_per_second", schema_value("number", "How fast its live bytes rise")}},
+                    schema_value("object?", "The first site of `statreport leaks`"));
   const Json lock =
       schema_object({{"name", schema_value("string", "Its symbol or its address")},
                      {"wait_seconds", schema_value("number", "Time that threads waited for it")},
@@ -130,6 +138,7 @@ Json highlights_schema() {
       {{"peak_process_id", schema_value("integer?", "Set if the sites are those at this process's own peak")},
        {"peak_sites", schema_array(site, "The largest sites at the peak")},
        {"peak_sites_exact", schema_value("boolean", "Whether every allocation was sampled")},
+       {"growing", growing},
        {"most_waited", lock}});
 }
 

@@ -18,19 +18,31 @@ constexpr double kFullCoverage = 0.95;
 
 std::string site_coverage_text(const SiteRanking& ranking) {
   const MeasureInfo& measure = info(ranking.measure);
-  const Estimate& sum = measured(ranking.sum, ranking.measure);
-  std::string text = "The sites add up to " + figure_text(measure.unit, sum.value);
-  if (!ranking.exact) text += " ±" + figure_text(measure.unit, sum.margin());
-  if (ranking.total && sum.value > *ranking.total) {
-    text += ", which is within the error of the " + figure_text(measure.unit, ranking.total);
+  const Number sum = ranked_value(ranking.sum, ranking.measure);
+  std::string text = "The sites add up to " + signed_text(measure.unit, sum);
+  if (!ranking.exact) text += " ±" + figure_text(measure.unit, ranked_margin(ranking.sum, ranking.measure));
+  if (ranking.total && sum > *ranking.total) {
+    text += ", against the counted " + figure_text(measure.unit, ranking.total);
   } else if (ranking.total > 0) {
-    text += fmt::format(", {} of the {}", percent_text(sum.value / *ranking.total, 0),
+    text += fmt::format(", {} of the {}", percent_text(sum / *ranking.total, 0),
                         figure_text(measure.unit, ranking.total));
   }
-  text += fmt::format(" {}. ", measure.what);
+  const ScopeOutcome& scope = ranking.scope;
+  if (ranking.measure == Measure::growth) {
+    text += fmt::format(" of growth from {} to {}. ", seconds_text(scope.from_seconds, 2),
+                        seconds_text(scope.at_seconds, 2));
+  } else if (ranking.measure == Measure::live) {
+    text += fmt::format(" live at {}. ", seconds_text(scope.at_seconds, 2));
+  } else {
+    text += fmt::format(" {}. ", measure.what);
+  }
   if (ranking.exact) return text + "Every allocation was recorded.";
   return text + fmt::format("They are estimates from {}; ± is the 95% confidence interval.",
                             counted(ranking.sum.sample_count, "sample"));
+}
+
+std::string signed_text(Unit unit, Number value) {
+  return (value < 0 ? "-" : "") + figure_text(unit, std::abs(value));
 }
 
 std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
@@ -48,18 +60,25 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
                            Number(sum.value) + sum.margin() < *ranking.total;
   const bool vague =
       falls_short || (sum.value == 0 ? misses_some : sum.margin() > static_cast<double>(sum.value) / 2);
-  if (!ranking.exact && (ranking.sum.sample_count < kFewSamples || vague)) {
+  const bool was_sampled =
+      std::any_of(run.processes.begin(), run.processes.end(), [](const Process& process) {
+        return process.observed && process.stacks.mode != format::StackMode::all;
+      });
+  if (was_sampled && (ranking.sum.sample_count < kFewSamples || vague)) {
     add("few_samples",
         "too few allocations were sampled for a firm ranking; record with --stacks all (LIBSTAT_STACKS=all) "
         "for an exact one");
   }
-  if (ranking.exact && sum.lowered_by > 0) {
-    add("sites_lowered",
-        fmt::format(
-            "the sites were counted at slightly different moments, so together they were lowered by {} "
-            "to fit the total",
-            figure_text(info(ranking.measure).unit, sum.lowered_by)));
+  if (ranking.scope.lacks_histories)
+    add("histories_omitted",
+        "the trace had no room for the earlier moments of the smallest sites, which read as 0 then");
+  if (ranking.scope.has_shared_sites) {
+    add("sites_shared_by_threads",
+        "past a limit of threads and stacks, allocations are not told apart by thread, and those are left "
+        "out");
   }
+  if (ranking.scope.from_seconds && ranking.scope.from_seconds == ranking.scope.at_seconds)
+    add("same_moment", "--from and --to are nearest to the same recorded moment; choose them further apart");
   if (const Process* process = ranking.peak_process) {
     add("peak_of_one_process",
         fmt::format("\"at the peak\" is the peak of the largest process, {} (--process {}), since sites are "
@@ -75,7 +94,8 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
         "blocks inherited over a fork are in the total, but belong to the parent's sites");
   }
   for (const Note& note : run.notes) {
-    if (note.leaves_partial(Figure::allocated_bytes) || note.leaves_partial(Figure::max_live_bytes))
+    if (note.leaves_partial(Figure::allocated_bytes) || note.leaves_partial(Figure::max_live_bytes) ||
+        note.code == "records_lost")
       notes.push_back(note);
   }
   return notes;

@@ -244,6 +244,11 @@ std::string culprit_lines(const Run& run, Symbolizer& symbolizer, const Terminal
   const size_t last_line = head.rfind('\n') + 1;
   if (!sites.empty())
     text += head.substr(0, last_line) + list_lines(head.substr(last_line), sites, 16, terminal);
+  if (const auto& growing = highlights.growing) {
+    text += fmt::format("  Growing:      {} an hour in {}. Try: statreport leaks\n",
+                        bytes_text(growing->bytes_per_second * kSecondsPerHour),
+                        fitted_name(growing->label, 60, terminal));
+  }
   if (const auto& lock = highlights.most_waited) {
     std::vector<std::string> phrases{fitted_name(lock->name, 17, terminal),
                                      duration_text(lock->wait_seconds)};

@@ -22,7 +22,8 @@ constexpr Suffix kSuffixes[] = {
     {Unit::bytes, "KiB", 0x1p10L}, {Unit::bytes, "MiB", 0x1p20L}, {Unit::bytes, "GiB", 0x1p30L}, {Unit::bytes, "TiB", 0x1p40L},
     {Unit::bytes, "K", 0x1p10L}, {Unit::bytes, "M", 0x1p20L}, {Unit::bytes, "G", 0x1p30L}, {Unit::bytes, "T", 0x1p40L},
     {Unit::seconds, "ns", 1e-9L}, {Unit::seconds, "us", 1e-6L}, {Unit::seconds, "ms", 1e-3L},
-    {Unit::seconds, "s", 1}, {Unit::seconds, "min", 60},
+    {Unit::seconds, "s", 1}, {Unit::seconds, "m", 60}, {Unit::seconds, "min", 60},
+    {Unit::seconds, "h", kSecondsPerHour}, {Unit::seconds, "d", 24 * kSecondsPerHour},
     {Unit::count, "k", 1e3L}, {Unit::count, "M", 1e6L}, {Unit::count, "G", 1e9L},
     {Unit::ratio, "%", 0.01L},
 };

@@ -12,11 +12,12 @@ View memory_view();
 View sizes_view();
 View timeline_view();
 View sites_view();
+View leaks_view();
 
 std::vector<View> all_views() {
   return {
       processes_view(), threads_view(),  locks_view(), memory_view(),
-      sizes_view(),     timeline_view(), sites_view(),
+      sizes_view(),     timeline_view(), sites_view(), leaks_view(),
   };
 }
 

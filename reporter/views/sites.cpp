@@ -16,14 +16,23 @@
 namespace libstat {
 namespace {
 
-std::string amount_text(const HeapSite& site, Measure measure) {
-  return figure_text(info(measure).unit, measured(site, measure).value);
+// Sites that add nothing to the measure have no row.
+std::vector<const Site*> shown_sites(const SiteRanking& ranking) {
+  std::vector<const Site*> sites;
+  for (const Site& site : ranking.sites) {
+    if (ranked_value(site, ranking.measure) != 0) sites.push_back(&site);
+  }
+  return sites;
 }
 
-// The sites that add nothing to the measure are ranked last.
-size_t nonzero_site_count(const SiteRanking& ranking) {
-  const auto counts = [&](const Site& site) { return measured(site, ranking.measure).value > 0; };
-  return static_cast<size_t>(std::count_if(ranking.sites.begin(), ranking.sites.end(), counts));
+// The figures that only a query for a moment has.
+void add_scoped_figures(Json& json, const HeapSite& site, const SiteScope& scope) {
+  for (const Measure measure : {Measure::live, Measure::growth}) {
+    if (!(measure == Measure::live ? scope.at : scope.from)) continue;
+    const std::string key(info(measure).key);
+    json["error"][key] = figure_json(Unit::bytes, std::ceil(ranked_margin(site, measure)));
+    json[key] = std::llround(ranked_value(site, measure));
+  }
 }
 
 Json site_figures_json(const Run& run, const HeapSite& site) {
@@ -53,14 +62,25 @@ Json site_figures_schema() {
 
 }  // namespace
 
+void add_callers(Table& table, const ViewRequest& request, const Site& site, size_t caller_count) {
+  const Stack stack = request.symbolizer.stack(*site.stacks, site.stack, caller_count + 1);
+  for (size_t depth = 1; depth < stack.size() && stack[depth - 1]->function != "main"; depth++) {
+    const char* link = depth == 1 && site.stack_count > 1 ? "e.g. from " : "from ";
+    table.add_detail(link + frame_label(stack[depth]));
+  }
+}
+
 Table site_table(const ViewRequest& request, const SiteRanking& ranking, Grouping grouping,
                  size_t caller_count) {
   std::vector<Measure> others{Measure::peak, Measure::end, Measure::allocated, Measure::calls};
   std::erase(others, ranking.measure);
+  const bool is_growth = ranking.measure == Measure::growth;
+  if (ranking.scope.at_seconds && ranking.measure != Measure::live)
+    others.insert(others.begin(), Measure::live);
   std::vector<Column> columns{{"", Content::bar, 0, Shown::on_page},
                               {std::string(info(ranking.measure).title)},
                               {"Error", Content::number, 0, shown_if(!ranking.exact)},
-                              {"Share"}};
+                              {"Share", Content::number, 0, shown_if(!is_growth)}};
   for (const Measure other : others) {
     columns.push_back({std::string(info(other).title), Content::number, other == Measure::end ? 3 : 1});
   }
@@ -68,22 +88,26 @@ Table site_table(const ViewRequest& request, const SiteRanking& ranking, Groupin
   columns.push_back({"Site", by_path ? Content::label : Content::name});
 
   Table table(columns);
-  for (const Site& site : first_rows(ranking.sites, std::min(request.limit, nonzero_site_count(ranking)))) {
-    const Estimate& estimate = measured(site, ranking.measure);
+  const Unit unit = info(ranking.measure).unit;
+  const std::vector<const Site*> sites = shown_sites(ranking);
+  for (const Site* site : first_rows(sites, request.limit)) {
+    const Number value = ranked_value(*site, ranking.measure);
     std::vector<Cell> row{
-        bar_cell(ranking.share(site), 1),
-        {amount_text(site, ranking.measure), Style::bold},
-        {"±" + percent_text(estimate.margin() / static_cast<double>(estimate.value), 0), Style::dim},
-        percent_text(ranking.share(site))};
-    for (const Measure other : others) row.emplace_back(amount_text(site, other));
-    row.emplace_back(site.key, Style::cyan);
+        bar_cell(ranking.share(*site), 1),
+        {signed_text(unit, value), Style::bold},
+        {"±" + percent_text(ranked_margin(*site, ranking.measure) / std::abs(value), 0), Style::dim},
+        percent_text(ranking.share(*site))};
+    for (const Measure other : others)
+      row.emplace_back(figure_text(info(other).unit, ranked_value(*site, other)));
+    row.emplace_back(site->key, Style::cyan);
     table.add_row(std::move(row));
-
-    const Stack stack = request.symbolizer.stack(*site.stacks, site.stack, by_path ? 0 : caller_count + 1);
-    for (size_t depth = 1; depth < stack.size() && stack[depth - 1]->function != "main"; depth++) {
-      const char* link = depth == 1 && site.stack_count > 1 ? "e.g. from " : "from ";
-      table.add_detail(link + frame_label(stack[depth]));
-    }
+    add_callers(table, request, *site, by_path ? 0 : caller_count);
+  }
+  if (const auto rest = ranking.unattributed(); rest > 0) {
+    std::vector<Cell> row{"", figure_text(unit, rest), "", percent_text(*rest / *ranking.total)};
+    row.resize(columns.size() - 1, "");
+    row.emplace_back("(unattributed)", Style::dim);
+    table.add_row(std::move(row));
   }
   return table;
 }
@@ -96,7 +120,7 @@ std::string render_sites(const ViewRequest& request, const SiteQuery& query, siz
   const Table table = site_table(request, ranking, query.grouping, caller_count);
   std::string text;
   if (!table.empty())
-    text = table.render(terminal) + left_out_text(nonzero_site_count(ranking), limit) + "\n";
+    text = table.render(terminal) + left_out_text(shown_sites(ranking).size(), limit) + "\n";
   text += wrap(site_coverage_text(ranking), terminal.width.value_or(SIZE_MAX), "");
   return text + notes_text(notes_with_symbols(site_notes(run, ranking), symbolizer), terminal);
 }
@@ -126,25 +150,43 @@ void write_sites_json(const ViewRequest& request, const SiteQuery& query, JsonWr
   require_sites(run);
   const SiteRanking ranking = rank_sites(run, request.symbolizer, query);
   writer.start_list("sites");
-  for (const Site& site : first_rows(ranking.sites, request.limit)) writer.add_item(site_json(request, site));
+  for (const Site& site : first_rows(ranking.sites, request.limit)) {
+    Json json = site_json(request, site);
+    add_scoped_figures(json, site, query.scope);
+    writer.add_item(json);
+  }
+  Json sum = site_figures_json(run, ranking.sum);
+  add_scoped_figures(sum, ranking.sum, query.scope);
+  const auto rest = ranking.unattributed();
   writer.add_members(
       {{"schema", kJsonSchema},
        {"ranked_by", info(query.measure).key},
        {"exact", ranking.exact},
        {"exact_total", figure_json(info(query.measure).unit, ranking.total)},
-       {"sum", site_figures_json(run, ranking.sum)},
+       {"sum", sum},
+       {"unattributed", rest ? Json(std::llround(*rest)) : Json()},
+       {"at_seconds", figure_json(Unit::seconds, ranking.scope.at_seconds)},
+       {"from_seconds", figure_json(Unit::seconds, ranking.scope.from_seconds)},
        {"peak_process_id", ranking.peak_process != nullptr ? Json(ranking.peak_process->id) : Json()},
        {"notes", notes_json(notes_with_symbols(site_notes(run, ranking), request.symbolizer))}});
 }
 
 Json sites_schema() {
+  Json site = site_schema();
+  site["properties"]["live_bytes"] = schema_value("number", "With --at or --by growth: live at at_seconds");
+  site["properties"]["growth_bytes"] =
+      schema_value("number", "With --by growth: the change since from_seconds");
   return schema_object(
-      {{"sites", schema_array(site_schema(), "Heaviest first")},
+      {{"sites", schema_array(site, "Heaviest first")},
        {"schema", {{"const", kJsonSchema}}},
        {"ranked_by", schema_value("string", "The key of the figure that they are ranked by")},
        {"exact", schema_value("boolean", "Whether every allocation was sampled")},
        {"exact_total", schema_value("number?", "The counted figure that their sum estimates")},
        {"sum", site_figures_schema()},
+       {"unattributed",
+        schema_value("number?", "exact_total less the sum; negative if the estimates pass it")},
+       {"at_seconds", schema_value("number?", "The moment used for --at or --to")},
+       {"from_seconds", schema_value("number?", "The moment used for --from")},
        {"peak_process_id", schema_value("integer?", "Set if the peak is this process's own")},
        {"notes", schema_reference("notes")}});
 }

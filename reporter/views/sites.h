@@ -7,6 +7,11 @@
 
 namespace libstat {
 
+inline constexpr size_t kDefaultCallerCount = 2;
+
+// Adds a line below the site's row for each caller.
+void add_callers(Table& table, const ViewRequest& request, const Site& site, size_t caller_count);
+
 // The sites that add to the ranking's measure, each with up to `caller_count` callers.
 Table site_table(const ViewRequest& request, const SiteRanking& ranking, Grouping grouping,
                  size_t caller_count);

@@ -1,0 +1,112 @@
+#include "reporter/symbols/growing.h"
+
+#include <map>
+
+#include "reporter/model/trend.h"
+
+namespace libstat {
+namespace {
+
+// A service's workers end a little before their master does.
+constexpr double kLastingShare = 0.9;
+// If some of a line's stacks explain this much of its growth, the rest, such as a cache's, are left out.
+constexpr double kExplainedShare = 0.8;
+
+using Members = std::vector<const HeapSite*>;
+using MembersByStack = std::map<StackId, Members>;
+
+bool can_have_trend(const Process& process, double run_seconds) {
+  return process.stacks.histories && process.stacks.mode != format::StackMode::off &&
+         process.last_seen_seconds - process.start_seconds >= kShortestTrendSeconds &&
+         (process.end.kind == EndKind::running || process.last_seen_seconds >= kLastingShare * run_seconds);
+}
+
+std::vector<const Process*> lasting_processes(const Run& run) {
+  double run_seconds = 0;
+  for (const Process& process : run.processes) run_seconds = std::max(run_seconds, process.last_seen_seconds);
+  std::vector<const Process*> lasting;
+  for (const Process& process : run.processes) {
+    if (can_have_trend(process, run_seconds)) lasting.push_back(&process);
+  }
+  return lasting;
+}
+
+std::optional<Trend> trend_of(const Members& members, const Moments& moments) {
+  const auto has_history = [](const HeapSite* site) {
+    return site->history || site->live_at_end_bytes.value > 0;
+  };
+  if (std::none_of(members.begin(), members.end(), has_history)) return std::nullopt;
+  Series series;
+  for (const HeapSite* site : members) add_to_series(series, moments, *site);
+  return find_trend(series, moments.spacing_seconds());
+}
+
+// A leak may be spread over many stacks of a line, or be one stack beside a much larger one.
+std::optional<Trend> find_growing_members(const MembersByStack& line, const Moments& moments,
+                                          Members& growing) {
+  Members all;
+  for (const auto& [stack, members] : line) {
+    all.insert(all.end(), members.begin(), members.end());
+    if (line.size() > 1 && trend_of(members, moments))
+      growing.insert(growing.end(), members.begin(), members.end());
+  }
+  const auto of_line = trend_of(all, moments);
+  const auto of_stacks = trend_of(growing, moments);
+  if (of_stacks && (!of_line || of_stacks->bytes_per_second >= kExplainedShare * of_line->bytes_per_second))
+    return of_stacks;
+  growing = std::move(all);
+  return of_line;
+}
+
+void add_growing_sites(const Process& process, Symbolizer& symbolizer,
+                       std::map<std::string, GrowingSite>& found) {
+  const Moments moments(process);
+  std::map<const Frame*, MembersByStack> by_culprit;
+  for (const HeapSite& site : process.stacks.sites) {
+    if (site.history || site.live_at_end_bytes.value > 0)
+      by_culprit[symbolizer.culprit(process.stacks, site.stack)][site.stack].push_back(&site);
+  }
+  std::map<std::string, MembersByStack> lines;
+  for (auto& [culprit, stacks] : by_culprit) lines[line_identity(culprit)].merge(stacks);
+
+  for (const auto& [identity, line] : lines) {
+    Members members;
+    const auto trend = find_growing_members(line, moments, members);
+    if (!trend) continue;
+    const auto growth = [&](const HeapSite* site) {
+      return Number(site->live_at_end_bytes.value) - moments.live_bytes(*site, trend->first).value;
+    };
+    std::stable_sort(members.begin(), members.end(), [&](auto* a, auto* b) { return growth(a) > growth(b); });
+    GrowingSite& growing = found[identity];
+    for (const HeapSite* member : members) {
+      if (growing.site.stacks == nullptr) {
+        growing.site = named_site(*member, process.stacks, symbolizer, Grouping::line);
+      } else {
+        growing.site.add(*member);
+        growing.site.stack_count++;
+      }
+    }
+    growing.bytes_per_second += trend->bytes_per_second;
+    growing.variance += trend->variance;
+    growing.since_seconds = std::max(growing.since_seconds, moments.seconds(trend->first));
+  }
+}
+
+}  // namespace
+
+bool can_find_growth(const Run& run) {
+  return !lasting_processes(run).empty();
+}
+
+std::vector<GrowingSite> find_growing_sites(const Run& run, Symbolizer& symbolizer) {
+  std::map<std::string, GrowingSite> found;
+  for (const Process* process : lasting_processes(run)) add_growing_sites(*process, symbolizer, found);
+  std::vector<GrowingSite> sites;
+  sites.reserve(found.size());
+  for (auto& [identity, site] : found) sites.push_back(std::move(site));
+  std::stable_sort(sites.begin(), sites.end(),
+                   [](const auto& a, const auto& b) { return a.bytes_per_second > b.bytes_per_second; });
+  return sites;
+}
+
+}  // namespace libstat
