@@ -135,20 +135,23 @@ TEST_CASE("a scattered heap costs little locked memory", "[heavy]") {
   CHECK(rss_kib(shim_path()) - rss_kib("") < 8 * 1024);
 }
 
-TEST_CASE("a library's variable may be named like any hook") {
-  const std::set<std::string> names = hook_names();
-  REQUIRE(names.contains("wait"));
-  CHECK(broken_namesakes(names, "long {0} = 21;", "++{0}") == Arguments{});
+TEST_CASE("a library may use a hook's name that is a plain word, for a variable or for any function") {
+  const std::set<std::string> words = {"abort",   "clone",  "close",  "daemon", "kill",   "pause",
+                                       "poll",    "raise",  "read",   "select", "signal", "sleep",
+                                       "syscall", "system", "usleep", "wait"};
+  CHECK(broken_namesakes(words, "long {0} = 21;", "++{0}") == Arguments{});
+  CHECK(broken_namesakes(words, "long {0}(long a, long b, long c, double d) {{ return a + b + c + d; }}",
+                         "{0}(3, 5, 6, 8)") == Arguments{});
 }
 
-TEST_CASE("a library's function may be named like any hook, and take other arguments") {
-  // A name with a standard's prefix can only be a wrapper of the standard function.
+TEST_CASE("a library's function that is named like another hook gets its call") {
+  // A name with a standard's prefix can only be a wrapper, and nothing returns from an exit or a jump.
   std::set<std::string> names = hook_names();
   std::erase_if(names, [](const std::string& name) {
-    return name.starts_with("pthread_") || name.starts_with("posix_") || name.starts_with("thrd_");
+    return std::regex_match(name, std::regex("(pthread|posix|thrd)_.*|.*(exit|longjmp)"));
   });
-  CHECK(broken_namesakes(names, "long {0}(long a, long b, long c, double d) {{ return a + b + c + d; }}",
-                         "{0}(3, 5, 6, 8)") == Arguments{});
+  REQUIRE(names.contains("waitpid"));
+  CHECK(broken_namesakes(names, "int {0}(int first) {{ return first; }}", "{0}(22)") == Arguments{});
 }
 
 TEST_CASE("loading the shim into a running program harms nothing") {

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { kPage = 4096, kMiB = 1 << 20, kSlowNanoseconds = 10000, kMostSlowCalls = 1 << 18 };
+enum { kPage = 4096, kMiB = 1 << 20, kSlowNanoseconds = 30000, kMostSlowCalls = 1 << 23 };
 enum { kHeapMiB = 4096, kSparseGiB = 1024, kMappings = 50000, kRounds = 300 };
 
 static struct {
