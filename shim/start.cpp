@@ -11,6 +11,7 @@
 #include "shim/hooks/redirect.h"
 #include "shim/platform/critical_section.h"
 #include "shim/platform/elf.h"
+#include "shim/platform/own_allocations.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/rebind.h"
 #include "shim/process/environment.h"
@@ -77,6 +78,7 @@ void prepare_fork() {
   if (thread == nullptr) return;
   const int saved_errno = errno;
   const Work work(*thread);
+  const OwnAllocations own;
   environment::export_run();
   pthread_atfork(prepare_fork, image::finish_fork, start_fork_child);
   // Registered before the program's handlers and the loader's, so it runs after them all.

@@ -1,7 +1,7 @@
 // Heap figures against the ledgers that the programs keep themselves, on every allocator.
 #include <csignal>
 
-#include "tests/support/test.h"
+#include "tests/support/sites.h"
 
 namespace libstat::test {
 namespace {
@@ -56,10 +56,14 @@ void check_against_ledger(const Arguments& command, const std::string& scenario,
   CHECK(added["max_slop_bytes"] <= number(ledger, "highest_slop_bytes"));
 }
 
-void check_true_or_noted(const Json& report, double least_bytes) {
-  INFO(at(report, "run.heap.allocated_bytes"));
-  CHECK((has_note(report["run"], "heap_not_observed") ||
-         number(report, "run.heap.allocated_bytes") >= least_bytes));
+void check_counted(const Recording& recording) {
+  REQUIRE(recording.outcome.status == 0);
+  const Json report = recording.json();
+  const double true_bytes = number(Json::parse(recording.outcome.out), "allocated_bytes");
+  // The loader and the C++ runtime allocate a little for themselves.
+  CHECK(number(report, "run.heap.allocated_bytes") >= true_bytes);
+  CHECK(number(report, "run.heap.allocated_bytes") < true_bytes + 200'000);
+  CHECK_FALSE(has_note(report["run"], "heap_not_observed"));
 }
 
 }  // namespace
@@ -133,6 +137,27 @@ TEST_CASE("a hook that is called by a signal handler, or by a clone with our sto
   CHECK(heap["allocation_count"] == 10'000'001);
   CHECK(heap["end_live_bytes"] == 50'000'000);
   CHECK(heap["max_live_bytes"] == 52'000'000);
+}
+
+TEST_CASE("the heap calls of a signal handler that interrupts the shim are counted") {
+  const std::string stacks = GENERATE("auto", "all");
+  const std::string allocator = GENERATE("glibc", "mimalloc");
+  CAPTURE(stacks, allocator);
+  const HeapDifference added{record({program("handler_calls"), "3001"}, on_allocator(allocator, stacks)),
+                             record({program("handler_calls"), "1"}, on_allocator(allocator, stacks))};
+  CHECK(added["allocation_count"] == 4 * 3000);
+  CHECK(added["allocated_bytes"] == 204'100 * 3000);
+  CHECK(added["free_count"] == 3 * 3000);
+  CHECK(added["end_live_bytes"] == 100 * 3000);
+  CHECK(added["max_live_bytes"] == 100 * 3000 + 201'000 - 3000);
+  CHECK(at(added.report, "run.notes").empty());
+}
+
+TEST_CASE("a large block that shrinks and grows fast is seen at the peak, with its site") {
+  const Recording recording({program("pulsing_block")});
+  CHECK(number(recording.json(), "run.heap.max_live_bytes") == 5'050'000);
+  CHECK(number(recording.json(), "run.heap.large.max_live_bytes") == 5'050'000);
+  CHECK(by_function(recording.json({"sites"}), "live_at_peak_bytes")["pulse"] == 5'050'000);
 }
 
 TEST_CASE("glibc's debugging malloc stays in use") {
@@ -233,10 +258,12 @@ TEST_CASE("a linked allocator's own interface is counted to the byte") {
   check_against_ledger({program("tcmalloc_calls")}, "calls");
 }
 
-TEST_CASE("blocks that go with their mimalloc heap are not reported live without a note") {
+TEST_CASE("blocks that go with their mimalloc heap are not reported live") {
   const HeapDifference added{record({program("mimalloc_calls"), "destroyed_heap"}),
                              record({program("mimalloc_calls"), "nothing"})};
-  CHECK((added["end_live_bytes"] == 0 || has_note(added.report["run"], "heap_not_observed")));
+  CHECK(added["allocation_count"] > 0);
+  CHECK(added["free_count"] == added["allocation_count"]);
+  CHECK(added["end_live_bytes"] == 0);
 }
 
 TEST_CASE("a large block is not taken for a small one that went unseen from its address") {
@@ -276,24 +303,20 @@ TEST_CASE("the allocator is named") {
   CHECK(contains(at(report, "processes.0.allocator").get<std::string>(), allocator));
 }
 
-TEST_CASE("an allocator preloaded ahead of the shim gives no false zero") {
+TEST_CASE("an allocator preloaded ahead of the shim is counted") {
   for (const auto& [name, library] : kAllocatorLibraries) {
     for (const Arguments& command :
          {Arguments{program("heap_calls"), "malloc"}, {program("new_calls"), "array"}}) {
       CAPTURE(name, command);
-      const Recording recording(command, {.env = {{"LD_PRELOAD", library + ":" + shim_path()}}});
-      REQUIRE(recording.outcome.status == 0);
-      check_true_or_noted(recording.json(), number(Json::parse(recording.outcome.out), "allocated_bytes"));
+      check_counted(Recording(command, {.env = {{"LD_PRELOAD", library + ":" + shim_path()}}}));
     }
   }
 }
 
-TEST_CASE("a plugin that binds past the shim gives no false zero") {
-  const std::string binding = GENERATE("deepbind", "namespace");
-  CAPTURE(binding);
-  const Recording recording({program("plugin_host"), binding, program("new_calls.so"), "array"});
-  REQUIRE(recording.outcome.status == 0);
-  check_true_or_noted(recording.json(), number(Json::parse(recording.outcome.out), "allocated_bytes"));
+TEST_CASE("a plugin that binds straight to libc is counted, and one with a libc of its own is noted") {
+  check_counted(Recording({program("plugin_host"), "deepbind", program("new_calls.so"), "array"}));
+  CHECK(has_note(record({program("plugin_host"), "namespace", program("new_calls.so"), "array"})["run"],
+                 "heap_not_observed"));
 }
 
 TEST_CASE(
@@ -366,13 +389,14 @@ TEST_CASE("each part of RSS is found within a tenth") {
   CHECK(number(memory, "breakdown.retained_bytes") == Approx(60e6).epsilon(0.1));
   CHECK(number(memory, "breakdown.mapped_bytes") == Approx(32e6).epsilon(0.1));
   CHECK(number(memory, "untouched_bytes") == Approx(500e6).epsilon(0.1));
-  const double rss_bytes = number(memory, "breakdown.rss_bytes");
-  CHECK(std::abs(number(memory, "breakdown.other_bytes")) < 0.05 * rss_bytes);
-  CHECK(rss_bytes == Approx(number(memory, "max_rss_bytes")).epsilon(0.05));
+  // "other" is what the rest leave, so it stays out of the sum, which is held to the kernel's own peak.
   double sum_bytes = 0;
-  for (const std::string part : {"live", "slop", "retained", "mapped", "file", "profiler", "other"})
+  for (const std::string part : {"live", "slop", "retained", "mapped", "file", "profiler"})
     sum_bytes += number(memory, "breakdown." + part + "_bytes");
-  CHECK(sum_bytes == rss_bytes);
+  CHECK(sum_bytes == Approx(number(memory, "max_rss_bytes")).epsilon(0.05));
+  // The shadow memory of 80 MB takes 2.5 MB, and libc's code is most of the files.
+  CHECK(number(memory, "breakdown.profiler_bytes") == Approx(3.5e6).margin(1e6));
+  CHECK(number(memory, "breakdown.file_bytes") == Approx(1.5e6).margin(1e6));
 }
 
 TEST_CASE("memory goes to its own part of RSS, however it became resident") {

@@ -92,8 +92,11 @@ constexpr std::pair<format::ProcessFlag, const char*> kHeapGaps[] = {
      "calls a second allocator, by operator new or by that one's own functions, and those blocks were not "
      "seen; let that one serve malloc too, with `statreport run --allocator`"},
     {format::kArenaReset,
-     "reset or destroyed a jemalloc arena, and any blocks in it still count as live; free them first to "
-     "count them"},
+     "dropped a jemalloc arena or a mimalloc subprocess, and any blocks in it still count as live; free them "
+     "first to count them"},
+    {format::kAllocatorSealed,
+     "may not make code writable, so operator new and its allocator's own functions were not seen; link the "
+     "allocator with -z separate-code"},
 };
 
 std::optional<Note> heap_note(const Process& process, const format::ProcessRecord& record,
@@ -118,6 +121,13 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
                     name, counted(record.lost.unknown_frees, "block")),
         kHeapKeys};
   }
+  if ((record.flags & format::kSanitizerLinked) != 0) {
+    return Note{"sanitizer_linked",
+                name +
+                    " has a sanitizer linked in, which reports each realloc as an allocation and a free; "
+                    "link it as a shared library to count the bytes that realloc copies",
+                {"heap.copied_bytes", "heap.small.call_count", "heap.large.call_count"}};
+  }
   if (!own_malloc) return std::nullopt;
   return Note{"malloc_wrapped",
               name +
@@ -130,8 +140,10 @@ void add_loss_notes(const format::Losses& lost, const std::string& name, std::ve
   if (lost.blocks > 0) {
     notes.push_back(
         {"blocks_untracked",
-         fmt::format("{} left no memory to track {}, which live bytes and frees omit; raise `ulimit -v`",
-                     name, counted(lost.blocks, "block")),
+         fmt::format(
+             "{} has {} that the heap figures omit, for want of memory (raise `ulimit -v`) or since a "
+             "signal handler's calls were its last",
+             name, counted(lost.blocks, "block")),
          kHeapKeys});
   }
   if (lost.threads > 0) {

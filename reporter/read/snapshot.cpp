@@ -183,6 +183,11 @@ bool is_sound(const format::SiteHistoryRecord& record) {
   return record.site_id <= UINT32_MAX;
 }
 
+bool is_sound(const format::ShadowRecord& record) {
+  return record.encoding == format::ShadowEncoding::chunks ||
+         record.encoding == format::ShadowEncoding::sized;
+}
+
 bool is_sound(const format::MappingSiteRecord& record) {
   return are_counts(record.call_count, record.total_bytes, record.mapped_bytes, record.resident_bytes);
 }

@@ -39,6 +39,7 @@ bool is_sound(const format::ChildRecord& record);
 bool is_sound(const format::SiteRecord& record);
 bool is_sound(const format::SamplingRecord& record);
 bool is_sound(const format::SiteHistoryRecord& record);
+bool is_sound(const format::ShadowRecord& record);
 bool is_sound(const format::MappingSiteRecord& record);
 bool is_sound(const format::LockRecord& record);
 bool is_sound(const format::LockOriginRecord& record);

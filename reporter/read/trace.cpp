@@ -57,6 +57,8 @@ class ImageReader {
         return add_plain(record, image_.sampling);
       case site_history:
         return add_plain(record, image_.site_histories);
+      case shadow:
+        return add_plain(record, image_.shadows);
       case mapping_site:
         return add_plain(record, image_.mappings);
       case lock:

@@ -12,6 +12,7 @@
 #include "shim/format/history.h"
 #include "shim/format/locks.h"
 #include "shim/format/process.h"
+#include "shim/format/shadow.h"
 #include "shim/format/stacks.h"
 
 namespace libstat {
@@ -47,6 +48,7 @@ struct Image {
   std::vector<format::SiteRecord> sites;
   std::vector<format::SamplingRecord> sampling;  // one, from format 2
   std::vector<format::SiteHistoryRecord> site_histories;
+  std::vector<format::ShadowRecord> shadows;  // one, from format 2
   std::vector<format::MappingSiteRecord> mappings;
   std::vector<format::LockRecord> locks;
   std::vector<format::LockOriginRecord> lock_origins;

@@ -39,6 +39,7 @@ enum class RecordKind : uint32_t {
   sampling,
   site_history,
   mapping_tables,
+  shadow,
 };
 
 // The size is stored first and the kind last. A size of 0 ends the extent.

@@ -78,16 +78,18 @@ struct HeapTotals {
 using HeapLedger = HeapTotals;
 
 enum ProcessFlag : uint32_t {
-  kOwnMalloc = 1U << 0,        // the executable defines malloc: only the calls that it passes on are seen
-  kHeapBypassed = 1U << 1,     // loaded code reaches an allocator directly (RTLD_DEEPBIND, dlmopen)
-  kSlopUnknown = 1U << 2,      // the allocator has no malloc_usable_size
-  kConfined = 1U << 3,         // a seccomp filter refused calls that the shim samples with
-  kCommandCut = 1U << 4,       // the arguments were too long to keep whole
-  kBadSetting = 1U << 5,       // LIBSTAT_STACKS was not understood, and `auto` was used
-  kSlowUnwinder = 1U << 6,     // libunwind was wanted but did not load
-  kOwnOperatorNew = 1U << 7,   // the program replaces operator new: only the malloc calls below it are seen
-  kArenaReset = 1U << 8,       // jemalloc dropped the blocks of a whole arena, and they still count as live
-  kSecondAllocator = 1U << 9,  // blocks came, unseen, from another allocator than the one behind malloc
+  kOwnMalloc = 1U << 0,         // the executable defines malloc: only the calls that it passes on are seen
+  kHeapBypassed = 1U << 1,      // loaded code reaches an allocator directly (RTLD_DEEPBIND, dlmopen)
+  kSlopUnknown = 1U << 2,       // the allocator has no malloc_usable_size
+  kConfined = 1U << 3,          // a seccomp filter refused calls that the shim samples with
+  kCommandCut = 1U << 4,        // the arguments were too long to keep whole
+  kBadSetting = 1U << 5,        // LIBSTAT_STACKS was not understood, and `auto` was used
+  kSlowUnwinder = 1U << 6,      // libunwind was wanted but did not load
+  kOwnOperatorNew = 1U << 7,    // the program replaces operator new: only the malloc calls below it are seen
+  kArenaReset = 1U << 8,        // jemalloc dropped the blocks of a whole arena, and they still count as live
+  kSecondAllocator = 1U << 9,   // blocks came, unseen, from another allocator than the one behind malloc
+  kSanitizerLinked = 1U << 10,  // it reports the calls, and a realloc as an allocation and a free
+  kAllocatorSealed = 1U << 11,  // operator new and the allocator's own functions could not be hooked
 };
 
 enum class StackMode : uint32_t { automatic, all, off, gap };

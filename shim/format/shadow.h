@@ -1,5 +1,5 @@
 // The shadow memory, which holds the requested size of every live block. It lies in the process's own memory,
-// where the reporter can read it: see ProcessRecord::shadow_directory_address.
+// where the reporter can read it: see ShadowRecord.
 //
 // A small block owns one byte, a cell, for each 32 (chunks) or 8 (sized) of its bytes. The first is 0 unless
 // a block starts there. The hot path reads only the compact forms. S is set if the block is sampled.
@@ -36,7 +36,7 @@ constexpr unsigned cell_shift(ShadowEncoding encoding) {
 }
 
 enum CellCode : size_t {
-  kOwnCode = 1,    // allocated for the shim, and not counted
+  kOwnCode = 1,    // in no count; if S is set, its usable size is in the next three cells
   kShortCode = 2,  // the size is in the next cell
   kLongCode = 3,   // the size is in the next three
   kValueCode = 4,  // plus the slop (chunks), or plus the size of a block that owns one cell (sized)
@@ -50,7 +50,7 @@ constexpr uint8_t coded_cell(ShadowEncoding encoding, size_t code, bool is_sampl
 
 struct SmallBlock {
   size_t cell_count = 1;  // the next block starts after these
-  bool is_own = false;    // its size is then not known
+  bool is_own = false;    // `requested_bytes` is then its usable size, or 0 if that is small or not known
   bool is_sampled = false;
   size_t requested_bytes = 0;
   std::optional<size_t> slop_bytes;  // if the cells tell it
@@ -71,9 +71,10 @@ SmallBlock decode_cells(ShadowEncoding encoding, uint32_t cells, ChunkHeader chu
   }
   const bool is_compact = is_chunk && first < 0x80;
   const size_t code = is_compact ? kValueCode + first - kSlopBias : is_chunk ? first & 0x3f : first >> 2;
-  block.is_sampled = !is_compact && (first & (is_chunk ? 0x40 : 2)) != 0;
+  const bool is_flagged = !is_compact && (first & (is_chunk ? 0x40 : 2)) != 0;
   block.is_own = code == kOwnCode;
-  if (code == kShortCode || code == kLongCode) {
+  block.is_sampled = is_flagged && !block.is_own;
+  if (code == kShortCode || code == kLongCode || (block.is_own && is_flagged)) {
     block.cell_count = code == kShortCode ? 2 : kMaxBlockCells;
     block.requested_bytes = code == kShortCode ? cells >> 8 & UINT8_MAX : cells >> 8;
   } else if (code >= kValueCode && is_chunk) {
@@ -110,6 +111,15 @@ struct ShadowDirectory {
   static constexpr size_t kBranchCount =
       (kFirstLargeCell + kLargeCellCount) / kLeafCells / ShadowBranch::kLeafCount;
   uint64_t branches[kBranchCount];  // addresses, or 0; by leaf number / kLeafCount
+};
+
+// One for each image.
+struct ShadowRecord {
+  static constexpr RecordKind kKind = RecordKind::shadow;
+  RecordHeader header;
+  uint64_t directory_address;
+  ShadowEncoding encoding;
+  uint32_t unused[3];
 };
 
 static_assert(kLeafCells % sizeof(LargeEntry) == 0);

@@ -38,6 +38,7 @@ class SizedWord {
 
   explicit constexpr operator bool() const { return bits_ != 0; }
   bool operator==(const SizedWord&) const = default;
+  [[nodiscard]] uint32_t bits() const { return bits_; }
   [[nodiscard]] int64_t slop_bytes() const { return bits_ >> kSlopShift; }
   // Of a word that was read or taken.
   [[nodiscard]] int64_t requested_bytes() const { return bits_ % (1U << kSlopShift) / 2; }

@@ -1,157 +1,156 @@
 #include "shim/heap/blocks.h"
 
-#include <utility>
-
+#include "shim/heap/allocators/glibc.h"
 #include "shim/memory/shadow.h"
 
 namespace libstat {
 namespace {
 
-constexpr size_t kOwnCode = 1;    // allocated for the shim, and not counted
-constexpr size_t kShortCode = 2;  // the size is in the next cell
-constexpr size_t kLongCode = 3;   // the size is in the next kLongCells
-constexpr size_t kValueCode = 4;  // plus the slop (glibc), or plus the size of a block that owns one cell
-constexpr size_t kLongCells = 3;
+using format::kMaxBlockCells;
+using format::SizedWord;
 
 // glibc splits off any spare room over 32 bytes, so only a size that was rounded up first has more slop.
 constexpr size_t kMaxPlainSlopBytes = 56;
-constexpr size_t kOneCellBytes = size_t{1} << size_class::kCellShift;
-static_assert(2 * (kValueCode + kOneCellBytes) + 1 < SizedWord::kFirstNarrowCode);
+constexpr size_t kMaxLongSize = (1 << 24) - 1;
 
-LargeEntry* find_large_entry(const void* address, bool create) {
-  return reinterpret_cast<LargeEntry*>(shadow::find(LargeEntry::index_of(address), create));
+bool has_chunks() {
+  return allocator.encoding == format::ShadowEncoding::chunks;
 }
 
-bool is_chunk() {
-  return allocator.kind == AllocatorKind::chunks;
+uintptr_t first_cell_of(const void* address) {
+  return address_of(address) >> allocator.cell_shift();
 }
 
-int8_t encode(size_t code, bool sampled) {
-  return static_cast<int8_t>(is_chunk() ? 0x80 | (sampled ? 0x40 : 0) | code : code << 2 | (sampled ? 2 : 0));
+format::LargeEntry* large_entry_of(const void* address, bool create) {
+  return reinterpret_cast<format::LargeEntry*>(
+      shadow::find(format::large_entry_cell(address_of(address)), create));
 }
 
-size_t decode(uint8_t cell, bool& sampled) {
-  sampled = (cell & (is_chunk() ? 0x40 : 2)) != 0;
-  return is_chunk() ? cell & 0x3f : cell >> 2;
+bool crosses_leaves(uintptr_t index, size_t count) {
+  return index % format::kLeafCells + count > format::kLeafCells;
 }
 
-uintptr_t index_of(const void* address) {
-  return is_chunk() ? chunk::cell_of(address) : size_class::cell_of(address);
-}
+// The first cell is in the low byte.
+struct Cells {
+  uint32_t bits;
+  size_t count;
+};
 
-bool crosses_leaves(uintptr_t index) {
-  return index % shadow::kLeafCells + kLongCells >= shadow::kLeafCells;
-}
-
-// Stores the cells after `cell`, and gives back what they held.
-bool exchange_size(int8_t* cell, uintptr_t index, size_t code, uint64_t& value) {
-  uint64_t before = 0;
-  for (size_t i = 0; i < (code == kLongCode ? kLongCells : 1); i++) {
-    int8_t* next = crosses_leaves(index) ? shadow::find(index + 1 + i, true) : cell + 1 + i;
-    if (next == nullptr) return false;
-    before |= uint64_t{static_cast<uint8_t>(*next)} << 8 * i;
-    *next = static_cast<int8_t>(value >> 8 * i);
+uint32_t read_cells(const uint8_t* first, uintptr_t index) {
+  uint32_t bits = 0;
+  if (!crosses_leaves(index, kMaxBlockCells)) {
+    std::memcpy(&bits, first, sizeof bits);
+    return bits;
   }
-  value = before;
+  for (size_t i = 0; i < kMaxBlockCells; i++) {
+    if (const uint8_t* cell = shadow::find(index + i, false); cell != nullptr)
+      bits |= uint32_t{*cell} << 8 * i;
+  }
+  return bits;
+}
+
+// A scan may stop the thread at any point, and must not take the rest of a block's cells for other blocks.
+// So they change in one store, or else the first is set before them and cleared after them.
+bool write_cells(uintptr_t index, Cells cells) {
+  uint8_t* const first = shadow::find(index, true);
+  if (first == nullptr) return false;
+  if (crosses_leaves(index, cells.count)) {
+    if (shadow::find(index + cells.count - 1, true) == nullptr) return false;
+    for (size_t step = 0; step < cells.count; step++) {
+      const size_t i = cells.bits != 0 ? step : cells.count - 1 - step;
+      store(*shadow::find(index + i, false), static_cast<uint8_t>(cells.bits >> 8 * i));
+    }
+  } else if (cells.count == 1) {
+    *first = static_cast<uint8_t>(cells.bits);
+  } else if (cells.count == 2) {
+    std::memcpy(first, &cells.bits, 2);
+  } else {
+    std::memcpy(first, &cells.bits, kMaxBlockCells);
+  }
   return true;
 }
 
-SizedWord word_for(size_t requested_bytes, size_t usable, bool plain) {
-  const SizedWord word(requested_bytes, usable);
-  if (!plain || requested_bytes >= kLearnedSizes) return word;
-  const SizedWord learned = load(learned_words[requested_bytes]);
-  if (!learned) store(learned_words[requested_bytes], word);
+Cells coded(size_t code, bool is_sampled, size_t size = 0, size_t count = 1) {
+  return {static_cast<uint32_t>(format::coded_cell(allocator.encoding, code, is_sampled) | size << 8), count};
+}
+
+Cells encode(const void* address, const Block& block) {
+  const size_t bytes = block.requested_bytes;
+  if (!has_chunks()) {
+    const SizedWord word(bytes, bytes + block.slop_bytes);
+    // An allocator that we do not know may count bytes as usable that no cell stands for.
+    if (word && allocator.is_known && !block.is_sampled)
+      return {word.bits(), SizedWord::cell_count(word.bits())};
+    if (bytes <= size_t{1} << SizedWord::kCellShift)
+      return coded(format::kValueCode + bytes, block.is_sampled);
+  } else if (block.slop_bytes <= kMaxPlainSlopBytes &&
+             (glibc::chunk_header(address) & glibc::kIsMapped) == 0) {
+    return block.is_sampled ? coded(format::kValueCode + block.slop_bytes, true)
+                            : Cells{static_cast<uint32_t>(block.slop_bytes + format::kSlopBias), 1};
+  }
+  return bytes <= UINT8_MAX ? coded(format::kShortCode, block.is_sampled, bytes, 2)
+                            : coded(format::kLongCode, block.is_sampled, bytes, kMaxBlockCells);
+}
+
+void learn_size_class(const Block& block) {
+  const SizedWord word(block.requested_bytes, block.requested_bytes + block.slop_bytes);
+  const SizedWord learned = load(learned_words[block.requested_bytes]);
+  if (!learned) store(learned_words[block.requested_bytes], word);
   // A debugging build, say. Every block must then be asked about.
   if (learned && learned != word) open_gates.learned_bytes = 0;
-  return word;
-}
-
-bool put_small_block(const void* address, const Block& block, bool plain) {
-  const uintptr_t index = index_of(address);
-  int8_t* cell = shadow::find(index, true);
-  if (cell == nullptr) return false;
-  const size_t usable = block.requested_bytes + block.slop_bytes;
-  size_t code = block.requested_bytes <= UINT8_MAX ? kShortCode : kLongCode;
-  if (!is_chunk()) {
-    if (block.requested_bytes <= kOneCellBytes) code = kValueCode + block.requested_bytes;
-    const SizedWord word = allocator.kind == AllocatorKind::size_classes
-                               ? word_for(block.requested_bytes, usable, plain)
-                               : SizedWord();
-    if (word && !block.sampled && !crosses_leaves(index)) {
-      word.write(cell);
-      return true;
-    }
-  } else if (block.slop_bytes <= kMaxPlainSlopBytes &&
-             (chunk::header_word(address) & chunk::kIsMapped) == 0) {
-    code = kValueCode + block.slop_bytes;
-    if (!block.sampled) {
-      *cell = static_cast<int8_t>(block.slop_bytes + kSlopBias);
-      return true;
-    }
-  }
-  uint64_t size = block.requested_bytes;
-  if (code < kValueCode && !exchange_size(cell, index, code, size)) return false;
-  *cell = encode(code, block.sampled);
-  return true;
-}
-
-Found take_small_block(const void* address, int8_t* cell, Block& block) {
-  const auto accept = [&](SizedWord word) {
-    block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
-    return true;
-  };
-  if (!is_chunk() && SizedWord::take(cell, accept)) return Found::counted;
-  const int8_t first = std::exchange(*cell, 0);
-  const size_t code = is_chunk() && first > 0 ? kValueCode + first - kSlopBias
-                                              : decode(static_cast<uint8_t>(first), block.sampled);
-  if (code == kOwnCode) return Found::own;
-  uint64_t size = 0;
-  if (code < kValueCode) {
-    exchange_size(cell, index_of(address), code, size);
-  } else {
-    size = is_chunk() ? chunk::usable_bytes(address) - (code - kValueCode) : code - kValueCode;
-  }
-  block.requested_bytes = size;
-  block.slop_bytes = usable_bytes(address, size) - size;
-  return Found::counted;
 }
 
 }  // namespace
 
-SizedWord measure_word(const void* address, size_t requested_bytes, bool plain) {
-  return word_for(requested_bytes, usable_bytes(address, requested_bytes), plain);
+Block measure_block(const void* address, size_t requested_bytes, bool is_plain) {
+  const Block block{requested_bytes, usable_bytes(address, requested_bytes) - requested_bytes};
+  if (is_plain && allocator.has_size_classes && requested_bytes < kLearnedSizes) learn_size_class(block);
+  return block;
 }
 
-bool put_block(const void* address, Block& block, bool plain) {
-  block.slop_bytes = usable_bytes(address, block.requested_bytes) - block.requested_bytes;
-  if (block.requested_bytes < format::kLargeBytes) return put_small_block(address, block, plain);
+bool put_block(const void* address, const Block& block) {
+  if (!block.is_large()) return write_cells(first_cell_of(address), encode(address, block));
   // A small block that went unseen, as with a whole arena, would otherwise hide this one.
-  if (int8_t* cell = shadow::find(index_of(address), false); cell != nullptr) *cell = 0;
-  LargeEntry* entry = find_large_entry(address, true);
-  if (entry != nullptr) *entry = {address, block};
-  return entry != nullptr;
+  if (uint8_t* cell = shadow::find(first_cell_of(address), false); cell != nullptr && *cell != 0) *cell = 0;
+  format::LargeEntry* entry = large_entry_of(address, true);
+  if (entry == nullptr) return false;
+  *entry = {0, block.requested_bytes, block.slop_bytes, block.is_sampled ? 1U : 0U};
+  store(entry->address, address_of(address));
+  return true;
 }
 
 void put_own_block(const void* address) {
-  int8_t* cell = shadow::find(index_of(address), true);
-  if (cell != nullptr) *cell = encode(kOwnCode, false);
+  const size_t bytes = allocator.is_known ? usable_bytes(address, 0) : 0;
+  const bool has_room_for_size = bytes >> allocator.cell_shift() >= kMaxBlockCells;
+  write_cells(first_cell_of(address),
+              has_room_for_size ? coded(format::kOwnCode, true, std::min(bytes, kMaxLongSize), kMaxBlockCells)
+                                : coded(format::kOwnCode, false));
 }
 
 Found take_block(const void* address, Block& block) {
-  int8_t* cell = shadow::find(index_of(address), false);
-  if (cell != nullptr && *cell != 0) return take_small_block(address, cell, block);
-  LargeEntry* entry = find_large_entry(address, false);
-  if (entry == nullptr || entry->address != address) return Found::nothing;
-  entry->address = nullptr;
-  block = entry->block;
+  const uintptr_t index = first_cell_of(address);
+  if (const uint8_t* cell = shadow::find(index, false); cell != nullptr && *cell != 0) {
+    const format::SmallBlock small = format::decode_cells(allocator.encoding, read_cells(cell, index),
+                                                          [&] { return glibc::chunk_header(address); });
+    write_cells(index, {0, small.cell_count});
+    if (small.is_own) return Found::own;
+    const size_t bytes = small.requested_bytes;
+    block = {bytes, small.slop_bytes ? *small.slop_bytes : usable_bytes(address, bytes) - bytes,
+             small.is_sampled};
+    return Found::counted;
+  }
+  format::LargeEntry* entry = large_entry_of(address, false);
+  if (entry == nullptr || entry->address != address_of(address)) return Found::nothing;
+  block = {entry->requested_bytes, entry->slop_bytes, entry->is_sampled != 0};
+  store(entry->address, 0);
   return Found::counted;
 }
 
 bool is_tracked(const void* address) {
-  const int8_t* cell = shadow::find(index_of(address), false);
+  const uint8_t* cell = shadow::find(first_cell_of(address), false);
   if (cell != nullptr && *cell != 0) return true;
-  const LargeEntry* entry = find_large_entry(address, false);
-  return entry != nullptr && entry->address == address;
+  const format::LargeEntry* entry = large_entry_of(address, false);
+  return entry != nullptr && entry->address == address_of(address);
 }
 
 }  // namespace libstat

@@ -1,45 +1,27 @@
-// What the side table holds for a block: enough for `free` to learn the size that was requested.
-//
-// A block under 128 KiB owns one cell for each 32 (glibc) or 8 (others) of its bytes. The first is 0 if the
-// block is not ours. The hot path reads the compact forms. S is set if the block is sampled.
-//
-//              glibc                          other allocators
-//   compact    0sssssss  slop + kSlopBias     a SizedWord
-//   coded      1Scccccc                       00ccccS0
-//
-// A larger block has an entry in a coarser table, which stays in the cache and costs next to no memory.
+// Storing a block in the shadow memory, and taking it out again.
 #pragma once
 
-#include "shim/heap/sized_word.h"
-#include "shim/memory/shadow.h"
+#include "shim/heap/allocator.h"
 
 namespace libstat {
 
 struct Block {
   size_t requested_bytes = 0;
   size_t slop_bytes = 0;
-  bool sampled = false;
+  bool is_sampled = false;
+
+  [[nodiscard]] bool is_large() const { return requested_bytes >= format::kLargeBytes; }
 };
 
-// Two large blocks cannot start in the same 128 KiB.
-struct LargeEntry {
-  const void* address;
-  Block block;
+// What malloc gives for each size, as an allocator with size classes has shown it. Not valid until it has.
+LIBSTAT_BUFFER inline constinit format::SizedWord learned_words[kLearnedSizes];
 
-  static uintptr_t index_of(const void* address) {
-    return shadow::kFirstExtraCell + address_of(address) / format::kLargeBytes * sizeof(LargeEntry);
-  }
-};
-static_assert(shadow::kLeafCells % sizeof(LargeEntry) == 0);
+// Asks the allocator. `is_plain`: the block is as malloc would give it, so it shows the class of its size.
+Block measure_block(const void* address, size_t requested_bytes, bool is_plain);
 
-// (header | kFlags) - requested is the slop plus this, so neither direction needs another step.
-inline constexpr int kSlopBias = 15;
-
-// Asks the allocator. `plain`: the block is as malloc would give it, so it shows the class of its size.
-SizedWord measure_word(const void* address, size_t requested_bytes, bool plain);
-
-// Fills in the slop. False if there is no memory for the table.
-bool put_block(const void* address, Block& block, bool plain = false);
+// False if there is no memory for its cells.
+bool put_block(const void* address, const Block& block);
+// For a block that is in no count.
 void put_own_block(const void* address);
 
 enum class Found { nothing, own, counted };

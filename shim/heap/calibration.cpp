@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "shim/heap/hot_path.h"
+#include "shim/platform/critical_section.h"
 #include "shim/timeline/usage.h"
 
 namespace libstat {
@@ -20,28 +21,31 @@ struct alignas(32) Chunk {
 
 struct Scratch {
   Thread thread;
-  format::ThreadRecord record;
-  int8_t cells[(kBlockCount + 1) * sizeof(Chunk) >> size_class::kCellShift];
+  trace::ThreadSlot slot;
+  uint8_t cells[(kBlockCount + 1) * sizeof(Chunk) >> format::SizedWord::kCellShift];
 };
 LIBSTAT_BUFFER Scratch scratch;
 LIBSTAT_BUFFER Chunk chunks[kBlockCount];
 
 template <bool kChunks>
 [[gnu::noinline]] void count_one(void* address, size_t bytes) {
-  (kChunks ? count_chunk : count_learned)(address, bytes);
+  kChunks ? count_chunk(address, bytes) : count_learned(address, bytes);
 }
 
 template <bool kChunks>
 [[gnu::noinline]] void release_one(const void* address) {
   Block block;
-  if ((kChunks ? retire_chunk : retire_sized)(address, block)) count_free_call(*local.counters);
+  format::HeapCounters& counters = *local.counters;
+  if (kChunks ? retire_chunk(counters, address, block, kAnySize)
+              : retire_sized(counters, address, block, kAnySize))
+    count_free_call(counters);
 }
 
 template <bool kChunks>
 uint64_t time_calls() {
-  std::ranges::fill(
-      local.windows,
-      Window{address_of(chunks) >> (kChunks ? chunk::kCellShift : size_class::kCellShift), scratch.cells});
+  std::ranges::fill(local.windows, &scratch.cells[0]);
+  std::ranges::fill(scratch.slot.window_starts,
+                    (address_of(chunks) + address_of(&scratch.thread)) >> allocator.cell_shift());
   const uint64_t start_ns = now_ns();
   for (size_t round = 0; round < kRounds; round++) {
     for (Chunk& chunk : chunks) count_one<kChunks>(chunk.bytes, load(block_bytes));
@@ -58,27 +62,31 @@ void calibrate_when_busy(const Thread& thread) {
     return;
   // Room enough that no call leaves the hot path.
   constexpr int64_t kPlenty = int64_t{1} << 50;
-  scratch.thread.record = &scratch.record;
+  scratch.thread.record = &scratch.slot.record;
   scratch.thread.batch.threshold_bytes = 2 * kPlenty;
-  scratch.record.heap.balance.room = scratch.record.heap.frees.room = kPlenty;
-  std::ranges::fill(scratch.record.heap.sizes.pending, -kPlenty);
+  scratch.slot.record.heap.balance.room = scratch.slot.record.heap.frees.room = kPlenty;
+  std::ranges::fill(scratch.slot.record.heap.sizes.pending, -kPlenty);
 
   std::ranges::fill(scratch.thread.shadow.window_cells, sizeof scratch.cells);
+  const bool has_chunks = allocator.encoding == format::ShadowEncoding::chunks;
   // An unlearned size would leave the hot path.
-  const auto* learned = std::ranges::find_if(learned_words, [](SizedWord word) { return bool{word}; });
-  if (allocator.kind != AllocatorKind::chunks && learned == std::end(learned_words)) return;
-  block_bytes = allocator.kind == AllocatorKind::chunks ? 24 : learned - learned_words;
+  const auto* learned =
+      std::ranges::find_if(learned_words, [](format::SizedWord word) { return bool{word}; });
+  if (!has_chunks && learned == std::end(learned_words)) return;
+  block_bytes = has_chunks ? 24 : learned - learned_words;
 
   for (Chunk& chunk : chunks) chunk.header = sizeof chunk;
-  const Local real = local;
-  local.thread = &scratch.thread;
-  local.counters = &scratch.record.heap;
   uint64_t least_ns = UINT64_MAX;
-  for (int tries = 0; tries < 3; tries++) {
-    least_ns = std::min(least_ns,
-                        allocator.kind == AllocatorKind::chunks ? time_calls<true>() : time_calls<false>());
-  }
-  local = real;
+  // A signal handler would count into the scratch record.
+  const auto time_scratch_thread = [&] {
+    const Local real = local;
+    local.thread = &scratch.thread;
+    local.counters = &scratch.slot.record.heap;
+    for (int tries = 0; tries < 3; tries++)
+      least_ns = std::min(least_ns, has_chunks ? time_calls<true>() : time_calls<false>());
+    local = real;
+  };
+  if (!critical_section(time_scratch_thread)) return;
   store(counting_picoseconds, std::max<uint64_t>(1, least_ns * 1000 / (2 * kRounds * kBlockCount)));
 }
 

@@ -2,14 +2,16 @@
 // next few: every call follows exactly one other, so they are as fair a sample.
 #pragma once
 
+#include <optional>
+
 #include "shim/trace/thread.h"
 
 namespace libstat {
 
+void start_timer(Thread& thread);
+
 // Maybe starts a burst, for a beat that came after `call_count` calls.
 void plan_allocation_burst(Thread& thread, uint32_t call_count, uint64_t now_ns);
-// The countdown of frees has run out: starts the next.
-void plan_free_burst(Thread& thread);
 
 // The hot path reads a chunk's header before glibc's free does, and so takes the cache miss that belongs to
 // that call. During a burst the window is closed, and this times the read.
@@ -22,11 +24,13 @@ void time_header_read(Thread& thread, const void* address);
   return ticks;
 }
 
+// `free` is for one whose countdown has run out.
 enum class CallKind { allocation, free, large, untimed };
 
 class CallTimer {
  public:
-  CallTimer(Thread& thread, CallKind kind);
+  // Times nothing if `thread` is null.
+  CallTimer(Thread* thread, CallKind kind);
 
   // A sampling profiler charges a call from when the work before it has retired until its own has. So each
   // reading waits for earlier work. If the call may start during the first reading, its start is hidden; if
@@ -44,14 +48,15 @@ class CallTimer {
 
  private:
   void choose_large();
+  std::optional<int64_t> ticks_on_cpu(int64_t ticks);
   void finish(uint64_t before, uint64_t start, uint64_t end);
 
-  Thread& thread_;
+  TimerState* timing_ = nullptr;
   CallTimes* times_ = nullptr;
   uint32_t weight_ = 0;
   int64_t head_start_ticks_ = 0;
   bool fenced_ = true;
-  uint64_t start_ns_ = 0, start_cpu_ns_ = 0;
+  uint64_t start_ns_ = 0;  // of a large call
 };
 
 }  // namespace libstat

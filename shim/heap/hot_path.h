@@ -1,153 +1,105 @@
 // Counting a small block. Every instruction here is paid on each malloc and free, and CI counts them.
-// It touches only its own thread's data, and each rare case leaves by a tail call.
-// A signal handler may publish the balance at any point, which moves its limit and room but keeps their
-// difference. So the room changes in one step, or both are written together.
+// It touches only its own thread's data, and each rare case leaves for counting.cpp by a tail call.
 #pragma once
 
-#include "shim/heap/blocks.h"
-#include "shim/trace/thread.h"
+#include "shim/heap/allocators/glibc.h"
+#include "shim/heap/counters.h"
+#include "shim/heap/counting.h"
+#include "shim/memory/shadow.h"
 
 namespace libstat {
 
-// The ways out, in counting.cpp. Each returns `address`.
-[[gnu::cold]] void* count_beyond_window(void* address, size_t bytes, bool plain);
-[[gnu::cold]] void* count_beat(void* address, size_t bytes, int64_t growth_bytes);
-[[gnu::cold]] void* flush_growth(void* address);
-
-// Hides how a value was made, where the compiler would otherwise fold it into longer code.
-template <class T>
-[[gnu::always_inline]] inline T opaque(T value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
-// False if the cell is outside the window.
+// False if the block is outside the window. Nothing may be written to the trace before this has said true.
 template <WindowKind kKind>
-[[gnu::always_inline]] inline bool find_cell(uintptr_t index, int8_t*& cell) {
-  const uintptr_t offset = index - local.windows[kKind].first_cell;
+[[gnu::always_inline]] inline bool find_cell(const void* address, int8_t*& cell) {
+  const uintptr_t offset = shadow::offset_in_window<kKind>(address);
   if (offset >= local.thread->shadow.window_cells[kKind]) [[unlikely]]
     return false;
-  cell = reinterpret_cast<int8_t*>(opaque(offset) + address_of(local.windows[kKind].cells));
+  cell = reinterpret_cast<int8_t*>(opaque(offset) + address_of(local.windows[kKind]));
   return true;
 }
 
-[[gnu::always_inline]] inline void* grow_balance(format::HeapCounters& counters, void* address,
-                                                 int64_t growth_bytes) {
-  if (!arch::subtract_at_once(counters.balance.room, growth_bytes)) [[likely]]
-    return address;
-  // A growing heap comes this way on every call, and one load of both words would wait for that store.
-  keep_order();
-  const int64_t limit = load(counters.balance.limit);
-  const int64_t room = load(counters.balance.room);
-  // Publishing leaves no room negative, so otherwise the two are a pair.
-  if (room >= 0) [[unlikely]]
-    return address;
-  const int64_t balance = limit - room;
-  counters.balance.set(balance, 0);
-  counters.slop_at_limit_bytes = counters.slop_bytes;
-  return balance > local.thread->batch.flush_above_bytes ? flush_growth(arch::hold_as_result(address))
-                                                         : address;
+// Each function that counts a block returns its address. A realloc passes its Resize last.
+[[gnu::always_inline]] inline void* leave_hot_path(void* address, size_t bytes, bool is_plain,
+                                                   auto... resize) {
+  (count_resize(resize), ...);
+  return count_allocation(arch::hold_as_result(address), bytes, is_plain);
 }
 
-// `growth_bytes` is `bytes`, less the old size for a realloc.
 [[gnu::always_inline]] inline void* count_small(format::HeapCounters& counters, void* address, size_t bytes,
-                                                int64_t growth_bytes, int64_t slop_bytes) {
+                                                int64_t slop_bytes, auto... resize) {
+  (resize.count(counters), ...);
   counters.slop_bytes += slop_bytes;
-  int64_t& pending = counters.sizes.pending[arch::highest_bit(2 * bytes + 1, local.bit_scan_flip)];
-  if ((pending += opaque(format::SizeCounters::kOneCall + static_cast<int64_t>(bytes))) >= 0) [[unlikely]] {
-    return count_beat(arch::hold_as_result(address), bytes, growth_bytes);
-  }
-  return grow_balance(counters, address, growth_bytes);
+  if (tally_small(counters.sizes.pending[arch::bit_width(bytes)], bytes)) [[unlikely]]
+    return count_beat(arch::hold_as_result(address), bytes, static_cast<int64_t>(bytes));
+  return grow_balance(counters, static_cast<int64_t>(bytes)) ? flush_growth(arch::hold_as_result(address))
+                                                             : address;
 }
 
-[[gnu::always_inline]] inline void* count_chunk(void* address, size_t bytes) {
-  int8_t* cell = nullptr;
-  if (!find_cell<kChunkAllocations>(chunk::cell_of(address), cell))
-    return count_beyond_window(arch::hold_as_result(address), bytes, false);
-  const uint64_t header = chunk::header_word(address);
-  if ((header & chunk::kIsMapped) != 0) [[unlikely]]
-    return count_beyond_window(arch::hold_as_result(address), bytes, false);
+[[gnu::always_inline]] inline void* count_chunk(void* address, size_t bytes, auto... resize) {
   format::HeapCounters& counters = *local.counters;
-  const auto biased = static_cast<int64_t>((header | chunk::kFlags) - bytes);
+  int8_t* cell = nullptr;
+  if (!find_cell<kChunkAllocations>(address, cell)) return leave_hot_path(address, bytes, false, resize...);
+  const uint64_t header = glibc::chunk_header(address);
+  if ((header & glibc::kIsMapped) != 0) [[unlikely]]
+    return leave_hot_path(address, bytes, false, resize...);
+  const auto biased = static_cast<int64_t>((header | format::kChunkFlags) - bytes);
   *cell = static_cast<int8_t>(biased);
-  return count_small(counters, address, bytes, static_cast<int64_t>(bytes), biased - kSlopBias);
+  return count_small(counters, address, bytes, biased - format::kSlopBias, resize...);
 }
 
 template <bool kPlain>
-[[gnu::always_inline]] inline void* count_sized(void* address, size_t bytes, SizedWord word) {
-  int8_t* cell = nullptr;
-  if (!find_cell<kSizedAllocations>(size_class::cell_of(address), cell) || !word) [[unlikely]]
-    return count_beyond_window(arch::hold_as_result(address), bytes, kPlain);
+[[gnu::always_inline]] inline void* count_sized(void* address, size_t bytes, format::SizedWord word,
+                                                auto... resize) {
   format::HeapCounters& counters = *local.counters;
+  int8_t* cell = nullptr;
+  if (!find_cell<kSizedAllocations>(address, cell) || !word) [[unlikely]]
+    return leave_hot_path(address, bytes, kPlain, resize...);
   word.write(cell);
-  return count_small(counters, address, bytes, static_cast<int64_t>(bytes), word.slop_bytes());
+  return count_small(counters, address, bytes, word.slop_bytes(), resize...);
 }
 
 // For a block from malloc or calloc, under kLearnedSizes.
-[[gnu::always_inline]] inline void* count_learned(void* address, size_t bytes) {
-  return count_sized<true>(address, bytes, learned_words[bytes]);
+[[gnu::always_inline]] inline void* count_learned(void* address, size_t bytes, auto... resize) {
+  return count_sized<true>(address, bytes, learned_words[bytes], resize...);
 }
 
 // For any other small block, whose usable size has to be asked for.
-[[gnu::noinline]] inline void* count_measured(void* address, size_t bytes) {
+[[gnu::noinline]] void* count_measured(void* address, size_t bytes, auto... resize) {
   if (address == nullptr) return nullptr;
-  return count_sized<false>(address, bytes, {bytes, allocator.usable_size(address)});
+  return count_sized<false>(address, bytes, {bytes, allocator.usable_size(address)}, resize...);
 }
 
-// Takes a block out of the balance, before the real free. False, with nothing done, if the balance would
-// outrun its allowance.
-[[gnu::always_inline]] inline bool shrink_balance(format::HeapCounters& counters, const Thread& thread,
-                                                  int64_t bytes, int64_t slop_bytes) {
-  if (counters.balance.room + bytes > thread.batch.threshold_bytes) [[unlikely]]
-    return false;
-  arch::add_at_once(counters.balance.room, bytes);
-  counters.slop_bytes -= slop_bytes;
-  return true;
-}
-
-// Each comes before the real free: after it, another thread may be handed this address. False, with nothing
-// done, unless the block is in the window and in a compact form.
-[[gnu::always_inline]] inline bool retire_chunk(const void* address, Block& block) {
+// Each takes a block out of the shadow memory and the balance. It comes before the real call: after it,
+// another thread may be handed this address. False, with nothing done, unless the block is in the window and
+// in a compact form, and `accept` says true of its size.
+[[gnu::always_inline]] inline bool retire_chunk(format::HeapCounters& counters, const void* address,
+                                                Block& block, auto accept) {
   int8_t* cell = nullptr;
-  if (!find_cell<kChunkFrees>(chunk::cell_of(address), cell)) return false;
-  auto bytes = static_cast<int64_t>(opaque(chunk::header_word(address) | chunk::kFlags));
+  if (!find_cell<kChunkFrees>(address, cell)) return false;
+  auto bytes = static_cast<int64_t>(opaque(glibc::chunk_header(address) | format::kChunkFlags));
   int64_t biased = *cell;  // NOLINT(bugprone-signed-char-misuse): the sign is the flag
   bytes -= biased;
-  if ((biased -= kSlopBias) < 0 || !shrink_balance(*local.counters, *local.thread, bytes, biased))
-      [[unlikely]]
+  if ((biased -= format::kSlopBias) < 0 || !accept(bytes)) [[unlikely]]
     return false;
   *cell = 0;
+  shrink_balance(counters, bytes, biased);
   block = {static_cast<size_t>(bytes), static_cast<size_t>(biased)};
   return true;
 }
 
-[[gnu::always_inline]] inline bool retire_sized(const void* address, Block& block) {
+[[gnu::always_inline]] inline bool retire_sized(format::HeapCounters& counters, const void* address,
+                                                Block& block, auto accept) {
   int8_t* cell = nullptr;
-  if (!find_cell<kSizedFrees>(size_class::cell_of(address), cell)) return false;
-  return SizedWord::take(cell, [&](SizedWord word) {
+  if (!find_cell<kSizedFrees>(address, cell)) return false;
+  return format::SizedWord::take(cell, [&](format::SizedWord word) {
+    if (!accept(word.requested_bytes())) return false;
+    shrink_balance(counters, word.requested_bytes(), word.slop_bytes());
     block = {static_cast<size_t>(word.requested_bytes()), static_cast<size_t>(word.slop_bytes())};
-    return shrink_balance(*local.counters, *local.thread, word.requested_bytes(), word.slop_bytes());
+    return true;
   });
 }
 
-// True if this free is to be timed.
-[[gnu::always_inline]] inline bool count_free_call(format::HeapCounters& counters) {
-  return --counters.frees.room < 0;
-}
-
-// For a free that is timed by other means, or not at all.
-[[gnu::always_inline]] inline void count_free_without_countdown(format::HeapCounters& counters,
-                                                                bool is_large) {
-  counters.frees.limit++;
-  if (is_large) counters.large_call_count++;
-}
-
-// A realloc is no free call, so it leaves the countdown alone.
-[[gnu::always_inline]] inline void count_resize(format::HeapCounters& counters, bool moved, size_t old_bytes,
-                                                size_t bytes) {
-  count_free_without_countdown(counters, false);
-  counters.resize_count++;
-  counters.copied_bytes += std::min(old_bytes, bytes) & -static_cast<size_t>(moved);
-}
+inline constexpr auto kAnySize = [](int64_t /*bytes*/) { return true; };
 
 }  // namespace libstat

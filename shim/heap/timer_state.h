@@ -25,7 +25,10 @@ struct TimerState {
   uint32_t calls_per_burst, armed_frees;
   uint64_t burst_ns;
   uint32_t large_calls_per_timing, untimed_large_calls;
-  uint64_t large_timed_ns, large_coarse_ns;
+  uint64_t large_timed_ns;
+  // A recent reading of the thread's CPU clock, and when it was taken.
+  uint64_t cpu_ns, cpu_read_ns;
+  uint64_t random;
 };
 
 }  // namespace libstat

@@ -4,6 +4,8 @@
 #include <tuple>
 #include <utility>
 
+#include "shim/heap/allocators/jemalloc.h"
+#include "shim/heap/allocators/mimalloc.h"
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/extended_table.h"
 #include "shim/hooks/malloc.h"
@@ -28,58 +30,24 @@ bool is_success(const void* result) {
 // For a call that may throw, or run a new-handler that allocates: it is made with nothing held, and its
 // block is counted unless malloc's hook has already done that.
 void* count_afterwards(void* address, size_t bytes) {
-  Thread* thread = current_thread();
-  if (thread == nullptr || address == nullptr || is_tracked(address)) return address;
-  if (local.inside == Inside::program) count_allocation(*thread, address, bytes, false);
-  note_nested_allocation(address);
-  return address;
+  return address == nullptr || is_tracked(address) ? address : count_allocation(address, bytes, false);
 }
 
-void free_whole_heap(void* heap) {
-  using Visitor = bool (*)(const void*, const void*, void*, size_t, void*);
-  const auto visit = reinterpret_cast<bool (*)(void*, bool, Visitor, void*)>(
-      allocator.library.function("mi_heap_visit_blocks"));
-  if (visit == nullptr || heap == nullptr) return;
-  visit(
-      heap, true,
-      [](const void* /*heap*/, const void* /*area*/, void* slot, size_t slot_bytes, void* /*unused*/) {
-        // An aligned block starts some way into its slot.
-        for (size_t offset = 0; slot != nullptr && offset < slot_bytes; offset += 8) {
-          if (!is_tracked(static_cast<char*>(slot) + offset)) continue;
-          release(static_cast<char*>(slot) + offset, [](void* /*block*/) {});
-          break;
-        }
-        return true;
-      },
-      nullptr);
-}
-
-bool drops_arena(std::string_view setting) {
-  return setting.starts_with("arena.") && (setting.ends_with(".reset") || setting.ends_with(".destroy"));
-}
-
-// A MIB has one number for each part of a setting's name.
-bool drops_arena(std::span<const size_t> mib) {
-  constexpr size_t kParts = 3;
-  if (mib.size() != kParts) return false;
-  const auto translate = reinterpret_cast<int (*)(const char*, size_t*, size_t*)>(
-      allocator.library.function("mallctlnametomib"));
-  return translate != nullptr &&
-         std::ranges::any_of(std::array{"arena.0.reset", "arena.0.destroy"}, [&](const char* name) {
-           size_t known[kParts];
-           size_t length = kParts;
-           return translate(name, known, &length) == 0 && known[0] == mib[0] && known[2] == mib[2];
-         });
+void count_freed_slot(char* slot, size_t slot_bytes) {
+  for (char* address = slot; address < slot + slot_bytes; address += sizeof(void*)) {
+    if (is_tracked(address)) return count_unhooked_free(address);
+  }
 }
 
 // jemalloc cannot list the blocks that go with an arena, so they stay in the live bytes.
 void* note_control(void* result, auto setting) {
-  if (is_success(result) && drops_arena(setting) && current_thread() != nullptr)
+  if (is_success(result) && jemalloc::drops_arena(setting) && current_thread() != nullptr)
     trace::set_flag(format::kArenaReset);
   return result;
 }
 
 [[gnu::noinline]] void* call_extended(size_t index, const Arguments& arguments) {
+  keep_frame_pointer();
   const ExtendedCall& call = kCalls[index];
   const auto real = [&] { return std::apply(reals[index], arguments); };
   size_t bytes = call.size < 0 ? 0 : arguments[call.size];
@@ -102,8 +70,16 @@ void* note_control(void* result, auto setting) {
                  : count_afterwards(result, std::strlen(static_cast<char*>(result)) + 1);
     case Shape::copy_wide_string:
       result = real();
-      while (result != nullptr && static_cast<uint16_t*>(result)[bytes / 2] != 0) bytes += 2;
-      return count_afterwards(result, bytes + 2);
+      if (result == nullptr) return nullptr;
+      return count_afterwards(
+          result, mimalloc::wide_string_bytes(result, reinterpret_cast<void* (*)(const void*)>(
+                                                          reinterpret_cast<void*>(reals[index]))));
+    case Shape::copy_string_into:
+      result = real();
+      if (char* copy = is_success(result) ? *reinterpret_cast<char**>(arguments[0]) : nullptr;
+          copy != nullptr)
+        count_afterwards(copy, std::strlen(copy) + 1);
+      return result;
     case Shape::resize:
     case Shape::resize_or_free:
       return resize_generally(block, bytes, bytes == 0 || call.shape == Shape::resize_or_free, real);
@@ -118,8 +94,14 @@ void* note_control(void* result, auto setting) {
       resize_generally(block, bytes, false,
                        [&] { return address_of(result = real()) < bytes ? nullptr : block; });
       return result;
+    case Shape::release_and_tell:
+      count_unhooked_free(block);
+      return real();
     case Shape::destroy_heap:
-      free_whole_heap(reinterpret_cast<void*>(arguments[0]));
+      mimalloc::for_each_slot(reinterpret_cast<void*>(arguments[0]), count_freed_slot);
+      return real();
+    case Shape::destroy_all:
+      if (current_thread() != nullptr) trace::set_flag(format::kArenaReset);
       return real();
     case Shape::control:
       return note_control(real(), reinterpret_cast<const char*>(arguments[0]));
@@ -141,6 +123,7 @@ void* note_control(void* result, auto setting) {
 
 template <size_t kIndex>
 void* extended_hook(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f) {
+  keep_frame_pointer();
   const Arguments arguments{a, b, c, d, e, f};
   return is_uncounted[kIndex] ? call_uncounted(kIndex, arguments, __builtin_return_address(0))
                               : call_extended(kIndex, arguments);
@@ -174,7 +157,7 @@ template <size_t kIndex>
 void* fast_aligned_new(size_t bytes, size_t alignment) {
   void* address = nullptr;
   if (alignment != 0 && (alignment & (alignment - 1)) == 0) {
-    if (allocator.kind == AllocatorKind::chunks)
+    if (allocator.is_libc)
       address = aligned_chunk(bytes, alignment);
     else if (bytes != 0)
       address = hook_memalign(alignment, bytes);
@@ -197,7 +180,7 @@ const void* hook_for() {
   const auto pointer = [](auto* function) { return reinterpret_cast<const void*>(function); };
   if (is_uncounted[kIndex]) return pointer(extended_hook<kIndex>);
   // An allocator that we do not know may check that new is paired with delete.
-  const bool is_known = allocator.kind != AllocatorKind::unknown;
+  const bool is_known = allocator.is_known;
   if constexpr (kShape == Shape::as_malloc) {
     return pointer(hook_malloc);
   } else if constexpr (kShape == Shape::as_free) {

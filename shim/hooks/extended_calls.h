@@ -15,14 +15,17 @@ enum class Shape : uint8_t {
   allocate_into,  // as posix_memalign
   copy_string,
   copy_wide_string,
+  copy_string_into,  // returns an error number
   resize,
   resize_or_free,   // frees the block when it fails
   resize_into,      // takes the address of the pointer, and returns an error number
   resize_in_place,  // returns the usable size, which is short of the request if it failed
   as_free,          // free under another name. From here on, none makes a block.
   release,
-  destroy_heap,  // frees every block of a mimalloc heap
-  control,       // jemalloc's mallctl, which can do the same to an arena
+  release_and_tell,  // has a result even for a null pointer
+  destroy_heap,      // frees every block of a mimalloc heap
+  destroy_all,       // and of a mimalloc subprocess
+  control,           // jemalloc's mallctl, which can do the same to an arena
   control_by_mib,
 };
 

@@ -51,6 +51,7 @@ inline constexpr ExtendedCall kCalls[] = {
     {"tc_newarray_nothrow", plain_new, 0},
     {"tc_new_aligned", aligned_new, 0}, {"tc_new_aligned_nothrow", aligned_new, 0},
     {"tc_newarray_aligned", aligned_new, 0}, {"tc_newarray_aligned_nothrow", aligned_new, 0},
+    {"tc_free_aligned_sized", release, -1, -1, 0},
     {"tc_free_sized", release, -1, -1, 0}, {"tc_delete", release, -1, -1, 0},
     {"tc_delete_sized", release, -1, -1, 0}, {"tc_delete_nothrow", release, -1, -1, 0},
     {"tc_delete_aligned", release, -1, -1, 0}, {"tc_delete_sized_aligned", release, -1, -1, 0},
@@ -80,6 +81,7 @@ inline constexpr ExtendedCall kCalls[] = {
     {"mi_realpath", copy_string, -1, -1, 1},
     {"mi_heap_realpath", copy_string, -1, -1, 2},
     {"mi_wcsdup", copy_wide_string},
+    {"mi_dupenv_s", copy_string_into},
     {"mi_realloc", resize, 1, -1, 0}, {"mi_realloc_aligned", resize, 1, -1, 0},
     {"mi_realloc_aligned_at", resize, 1, -1, 0}, {"mi_rezalloc", resize, 1, -1, 0},
     {"mi_rezalloc_aligned", resize, 1, -1, 0}, {"mi_rezalloc_aligned_at", resize, 1, -1, 0},
@@ -99,6 +101,20 @@ inline constexpr ExtendedCall kCalls[] = {
     {"mi_cfree", release, -1, -1, 0}, {"mi_free_size", release, -1, -1, 0},
     {"mi_free_size_aligned", release, -1, -1, 0}, {"mi_free_aligned", release, -1, -1, 0},
     {"mi_heap_destroy", destroy_heap},
+    // mimalloc 3
+    {"mi_heap_zalloc_small", allocate, 1}, {"mi_theap_malloc", allocate, 1}, {"mi_theap_zalloc", allocate, 1},
+    {"mi_theap_malloc_small", allocate, 1}, {"mi_theap_zalloc_small", allocate, 1},
+    {"mi_theap_malloc_aligned", allocate, 1}, {"mi_theap_zalloc_aligned", allocate, 1},
+    {"mi_theap_alloc_new", allocate, 1}, {"mi_theap_alloc_new_nothrow", allocate, 1},
+    {"mi_theap_calloc", allocate, 1, 2}, {"mi_theap_alloc_new_n", allocate, 1, 2},
+    {"mi_theap_realloc", resize, 2, -1, 1}, {"mi_theap_rezalloc", resize, 2, -1, 1},
+    {"mi_umalloc", allocate, 0}, {"mi_umalloc_small", allocate, 0}, {"mi_uzalloc_small", allocate, 0},
+    {"mi_umalloc_aligned", allocate, 0}, {"mi_uzalloc_aligned", allocate, 0}, {"mi_ucalloc", allocate, 0, 1},
+    {"mi_urealloc", resize, 1, -1, 0},
+    {"mi_ufree", release_and_tell, -1, -1, 0}, {"mi_free_small", release, -1, -1, 0},
+    {"mi_free_small_nonnull", release, -1, -1, 0}, {"mi_free_small_local", release, -1, -1, 0},
+    {"mi_free_small_local_nonnull", release, -1, -1, 0},
+    {"mi_subproc_destroy", destroy_all},
 };
 // clang-format on
 

@@ -3,7 +3,6 @@
 
 #include "shim/hooks/next.h"
 #include "shim/hooks/redirect.h"
-#include "shim/platform/lock.h"
 #include "shim/stacks/frames.h"
 
 namespace libstat {
@@ -11,9 +10,7 @@ namespace {
 
 [[gnu::noinline]] void prepare_to_load(int flags, bool new_namespace) {
   if (((flags & RTLD_DEEPBIND) == 0 && !new_namespace) || current_thread() == nullptr) return;
-  static constinit Lock patching_lock;
-  const Holding holding(patching_lock);
-  if (new_namespace || !holding || !redirect_libc_malloc()) trace::set_flag(format::kHeapBypassed);
+  if (new_namespace || !redirect_libc_malloc()) trace::set_flag(format::kHeapBypassed);
 }
 
 }  // namespace

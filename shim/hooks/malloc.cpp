@@ -6,40 +6,49 @@ namespace libstat {
 namespace {
 
 [[gnu::noinline]] void* reallocate_generally(void* address, size_t bytes) {
-  if (address != nullptr && current_thread() != nullptr) aim_for_free(address);
+  if (Thread* thread = current_thread(); thread != nullptr && address != nullptr)
+    aim_for_free(*thread, address);
   return resize_generally(address, bytes, bytes == 0,
                           [=] { return LIBSTAT_KNOWN_NEXT(realloc)(address, bytes); });
 }
 
 // The realloc failed, so the old block is live after all.
-[[gnu::cold]] void* restore_compact(void* address, size_t bytes) {
-  Block block{bytes};
+[[gnu::cold]] void* restore_compact(void* address, Block block) {
   put_block(address, block);
-  local.counters->slop_bytes += static_cast<int64_t>(block.slop_bytes);
-  arch::subtract_at_once(local.counters->balance.room, static_cast<int64_t>(bytes));
+  if (Thread* thread = current_thread(); thread != nullptr) {
+    thread->record->heap.slop_bytes += static_cast<int64_t>(block.slop_bytes);
+    grow_balance(thread->record->heap, static_cast<int64_t>(block.requested_bytes));
+  }
   return nullptr;
 }
 
-// Taking the old size off first cannot change the peak.
+// Taking the old size off first cannot change the peak, while the balance stays within its threshold.
 template <bool kChunks>
 [[gnu::noinline]] void* reallocate_compact(void* old_address, size_t bytes) {
+  format::HeapCounters& counters = *local.counters;
+  const auto fits = [&](int64_t old_bytes) {
+    return counters.balance.room + old_bytes <= local.thread->batch.threshold_bytes;
+  };
+  const format::ResizeScope resizing;
   Block old;
-  if (bytes == 0 || !(kChunks ? retire_chunk(old_address, old) : retire_sized(old_address, old))) [[unlikely]]
+  if (bytes == 0 || !(kChunks ? retire_chunk(counters, old_address, old, fits)
+                              : retire_sized(counters, old_address, old, fits))) [[unlikely]]
     return reallocate_generally(old_address, bytes);
   void* address = LIBSTAT_KNOWN_NEXT(realloc)(old_address, bytes);
   if (address == nullptr) [[unlikely]]
-    return restore_compact(old_address, old.requested_bytes);
-  count_resize(*local.counters, address != old_address, old.requested_bytes, bytes);
-  if (kChunks) return count_chunk(address, bytes);
+    return restore_compact(old_address, {old.requested_bytes, old.slop_bytes});
+  const Resize resize(address != old_address, old.requested_bytes, bytes);
+  if (kChunks) return count_chunk(address, bytes, resize);
   if (bytes >= gates.learned_bytes || !allocator.resizes_plainly) [[unlikely]]
-    return count_measured(address, bytes);
-  if (address != old_address) return count_learned(address, bytes);
-  return count_sized<false>(address, bytes, {bytes, old.requested_bytes + old.slop_bytes});
+    return count_measured(address, bytes, resize);
+  if (address != old_address) return count_learned(address, bytes, resize);
+  return count_sized<false>(address, bytes, {bytes, old.requested_bytes + old.slop_bytes}, resize);
 }
 
 [[gnu::noinline]] int align_generally(void** result, size_t alignment, size_t bytes) {
+  keep_frame_pointer();
   int error = 0;
-  allocate<false>(bytes, [&] {
+  allocate_generally(bytes, false, [&] {
     error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
     return error == 0 ? *result : nullptr;
   });
@@ -79,7 +88,7 @@ void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, each_bytes, &bytes)) bytes = SIZE_MAX;
   // glibc's calls realloc by its public name, which counts the call, or reaches the program's own realloc.
-  if (current_thread() == nullptr || allocator.kind == AllocatorKind::chunks ||
+  if (current_thread() == nullptr || allocator.is_libc ||
       allocator.library.symbol("reallocarray") == nullptr) {
     return LIBSTAT_KNOWN_NEXT(reallocarray)(address, count, each_bytes);
   }
@@ -88,12 +97,13 @@ void* hook_reallocarray(void* address, size_t count, size_t each_bytes) {
 }
 
 int hook_posix_memalign(void** result, size_t alignment, size_t bytes) {
-  if (bytes >= gates.chunk_bytes && bytes >= gates.measured_bytes) [[unlikely]]
+  const bool is_chunk = bytes < gates.chunk_bytes;
+  if (!is_chunk && bytes >= gates.measured_bytes) [[unlikely]]
     return align_generally(result, alignment, bytes);
   const int error = LIBSTAT_KNOWN_NEXT(posix_memalign)(result, alignment, bytes);
   if (error != 0) [[unlikely]]
     return error;
-  allocator.kind == AllocatorKind::chunks ? count_chunk(*result, bytes) : count_measured(*result, bytes);
+  is_chunk ? count_chunk(*result, bytes) : count_measured(*result, bytes);
   return 0;
 }
 
@@ -113,7 +123,7 @@ void* hook_valloc(size_t bytes) {
 // are that one's business.
 #define LIBSTAT_LIBC_ALIAS(name)                                                                            \
   LIBSTAT_HOOK(void*, __libc_##name, (size_t a, size_t b)) {                                                \
-    const bool is_counted = current_thread() != nullptr && allocator.kind == AllocatorKind::chunks;         \
+    const bool is_counted = current_thread() != nullptr && allocator.is_libc;                               \
     void* chosen = is_counted ? reinterpret_cast<void*>(hook_##name) : next_address(Symbol::__libc_##name); \
     return reinterpret_cast<decltype(&hook___libc_##name)>(chosen)(a, b);                                   \
   }

@@ -4,8 +4,12 @@
 #include <utility>
 
 #include "shim/heap/allocator.h"
+#include "shim/heap/allocators/sanitizer.h"
+#include "shim/heap/counting.h"
 #include "shim/hooks/extended_calls.h"
 #include "shim/hooks/malloc.h"
+#include "shim/platform/critical_section.h"
+#include "shim/platform/per_image.h"
 #include "shim/platform/rebind.h"
 #include "shim/process/environment.h"
 #include "shim/trace/records.h"
@@ -19,11 +23,12 @@ struct Redirection {
   const void* hook;
 };
 
-constexpr size_t kMaxRedirections = 256;
+constexpr size_t kMaxRedirections = 320;
 LIBSTAT_BUFFER Redirection redirections[kMaxRedirections];
 size_t redirection_count;
 bool allocator_is_ahead;  // in the search order, so that the program's calls would never reach the shim
 bool malloc_is_ours;
+LIBSTAT_PER_IMAGE constinit TryLock patching;
 // The program's own, where a preload has taken over its malloc and the shim its operator new.
 constinit LoadedObject replaced_allocator;
 
@@ -47,15 +52,18 @@ bool is_served_by(const LoadedObject& library, const char* name) {
 template <class Visit>
 void for_each_second_allocator(Visit visit) {
   for (LoadedObject object = LoadedObject::executable().next(); object; object = object.next()) {
-    if (object != allocator.library && !known_allocator_name(object).empty()) visit(object);
+    if (object != allocator.library && is_allocator_library(object)) visit(object);
   }
 }
 
 void redefine(Patch& patch, const LoadedObject& library, const char* name, const void* real,
               const void* hook) {
   const Elf64_Sym* symbol = library.symbol(name);
-  if (symbol != nullptr && patch.redefine(*symbol, hook) && redirection_count < kMaxRedirections) {
+  if (symbol == nullptr) return;
+  if (redirection_count < kMaxRedirections && patch.redefine(*symbol, hook)) {
     redirections[redirection_count++] = {name, real, hook};
+  } else if (is_allocator_library(library) && trace::process != nullptr) {
+    trace::set_flag(format::kAllocatorSealed);
   }
 }
 
@@ -90,6 +98,10 @@ void redefine_uncounted_calls(const LoadedObject& library) {
   }
 }
 
+bool is_bound_to_itself() {
+  return allocator.is_known && !allocator.is_libc;
+}
+
 // An allocator's calls to itself are part of one call of the program's, and its locks are allocator time.
 void bind_allocator_to_itself() {
   const LoadedObject& library = allocator.library;
@@ -115,7 +127,7 @@ void rebind_bound_slots() {
   const uintptr_t low = address_of(lowest.real);
   const uintptr_t width = address_of(highest.real) - low;
   for (LoadedObject object = LoadedObject::executable(); object; object = object.next()) {
-    if (allocator.kind == AllocatorKind::size_classes && object == allocator.library) continue;
+    if (is_bound_to_itself() && object == allocator.library) continue;
     rebind(object, [&](const Elf64_Rela& relocation, const void* target) -> const void* {
       if (address_of(target) - low > width) return nullptr;
       const auto found = std::ranges::find_if(known, [&](const Redirection& each) {
@@ -137,7 +149,7 @@ void* notice_wrapped_malloc(size_t bytes) {
 bool has_own_operator_new() {
   const LoadedObject definer = definer_of("_Znwm", LoadedObject::executable());
   return definer && definer != allocator.library && definer.symbol(kRuntimeSymbol) == nullptr &&
-         known_allocator_name(definer).empty();
+         !is_allocator_library(definer);
 }
 
 // Points those of its calls that others build on malloc, and whose blocks go to free, at the plain ones.
@@ -158,7 +170,7 @@ uint32_t find_allocator() {
   const LoadedObject shim = LoadedObject::shim();
   const LoadedObject executable = LoadedObject::executable();
   const LoadedObject first = definer_of("malloc", executable);
-  allocator_is_ahead = first != shim && first != executable && !known_allocator_name(first).empty();
+  allocator_is_ahead = first != shim && first != executable && is_allocator_library(first);
   malloc_is_ours = first == shim || allocator_is_ahead;
   const LoadedObject library = allocator_is_ahead ? first : next_definer_of("malloc");
 
@@ -169,12 +181,20 @@ uint32_t find_allocator() {
                                ? library
                                : next_definer_of(name_of(symbol));
     // libc's is built on realloc, while a second allocator's would be handed a block that is not its own.
-    if (symbol == Symbol::reallocarray && definer != library && !known_allocator_name(definer).empty())
+    if (symbol == Symbol::reallocarray && definer != library && is_allocator_library(definer))
       definer = LoadedObject::libc();
     known_next_address(symbol) = definer.function(name_of(symbol));
     defines_whole_family &= definer == library || symbol >= Symbol::pvalloc;
   }
-  identify_allocator(library, defines_whole_family);
+  if (first == executable && sanitizer::can_report_calls(executable)) {
+    identify_allocator(executable, false, {});
+    allocator.name = "sanitizer";
+    // Its code is not apart from the program's.
+    allocator.code = {};
+    return format::kSlopUnknown | format::kSanitizerLinked;
+  }
+  const char* tunables = environment::find(environment::variables(), "GLIBC_TUNABLES");
+  identify_allocator(library, defines_whole_family, tunables != nullptr ? tunables : "");
   if (!malloc_is_ours)
     real_malloc =
         std::exchange(known_next_address(Symbol::malloc), reinterpret_cast<void*>(notice_wrapped_malloc));
@@ -190,14 +210,18 @@ void complete_allocator_swap() {
 }
 
 void redirect_to_hooks() {
+  const auto after_allocation = [](void* block, size_t bytes) { count_allocation(block, bytes, false); };
+  if (allocator.library == LoadedObject::executable() &&
+      !sanitizer::report_calls(allocator.library, after_allocation, count_unhooked_free))
+    trace::set_flag(format::kHeapBypassed);
   if (!malloc_is_ours) return;
-  if (allocator.kind == AllocatorKind::size_classes) bind_allocator_to_itself();
+  if (is_bound_to_itself()) bind_allocator_to_itself();
   if (allocator_is_ahead) redefine_malloc_family();
   const LoadedObject runtime = definer_of("_Znwm", LoadedObject::executable().next());
-  if (allocator.start != 0) {
+  if (allocator.code.bytes != 0) {
     redefine_extended_calls(allocator.library, extended_calls().size());
   } else if (runtime && (runtime.symbol(kRuntimeSymbol) != nullptr || runtime == replaced_allocator) &&
-             allocator.kind == AllocatorKind::chunks) {
+             allocator.is_libc) {
     redefine_extended_calls(runtime, kRuntimeNewCount);
   }
   for_each_second_allocator(redefine_uncounted_calls);
@@ -205,9 +229,11 @@ void redirect_to_hooks() {
 }
 
 bool redirect_libc_malloc() {
-  if (allocator.kind != AllocatorKind::chunks) return false;
-  if (allocator.library.function("malloc") != hook_malloc) redefine_malloc_family();
-  return allocator.library.function("malloc") == hook_malloc;
+  if (!allocator.is_libc) return false;
+  // The last of the family, so that a thread that finds another at work does not take it for done.
+  const auto is_redirected = [] { return allocator.library.function("pvalloc") == hook_pvalloc; };
+  if (!is_redirected()) patching.run([] { redefine_malloc_family(); });
+  return is_redirected();
 }
 
 }  // namespace libstat

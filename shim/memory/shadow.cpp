@@ -4,125 +4,154 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <bit>
 
-#include "shim/platform/lock.h"
 #include "shim/platform/pages.h"
 
 namespace libstat::shadow {
 namespace {
 
+using format::kLeafCells;
+
 // Far from where the kernel, Go, the JVM and mimalloc put things.
 constexpr uintptr_t kFlatBase = 0x3000'0000'0000;
-constexpr size_t kBranchLeaves = 8192;
-constexpr size_t kBranchCount = (kFirstExtraCell + kExtraCells) / kLeafCells / kBranchLeaves;
+constexpr size_t kBranchLeaves = format::ShadowBranch::kLeafCount;
+constexpr size_t kBranchCount = format::ShadowDirectory::kBranchCount;
 
-constexpr uint32_t kMovesPerBridgeLeaf = 256;
+// A bit for each leaf of a branch. They are only ever set.
+class LeafBits {
+ public:
+  void set(size_t bit) { set_bits(words_[bit / 64], uint64_t{1} << bit % 64); }
+  [[nodiscard]] bool has(size_t bit) const { return (load(words_[bit / 64]) >> bit % 64 & 1) != 0; }
 
-struct Leaf {
-  int8_t* cells;
-  // The leaves of this branch that lie in one piece with it. The range only widens.
-  uint16_t first, last;
-  uint32_t older;  // 1 + the number of the leaf that was mapped before it
+  // Where the run of set bits that starts at `bit` ends.
+  [[nodiscard]] size_t run_end(size_t bit) const {
+    while (bit != kBranchLeaves) {
+      const size_t width = 64 - bit % 64;
+      const size_t ones = std::countr_one(load(words_[bit / 64]) >> bit % 64);
+      bit += ones;
+      if (ones < width) break;
+    }
+    return bit;
+  }
+
+  // Where the run of set bits that ends just before `bit` starts.
+  [[nodiscard]] size_t run_start(size_t bit) const {
+    while (bit != 0) {
+      const size_t width = (bit - 1) % 64 + 1;
+      const size_t ones = std::countl_one(load(words_[(bit - 1) / 64]) << (64 - width));
+      bit -= ones;
+      if (ones < width) break;
+    }
+    return bit;
+  }
+
+ private:
+  uint64_t words_[kBranchLeaves / 64];
 };
 
-LIBSTAT_BUFFER Leaf* branches[kBranchCount];
-uint32_t newest_leaf;
-constinit Lock leaves_lock;
+struct Branch : format::ShadowBranch {
+  LeafBits flat;  // those that got the address that they asked for
+};
 
-bool are_joined(const Leaf& left, const Leaf& right) {
-  return left.cells != nullptr && address_of(left.cells) + kLeafCells == address_of(right.cells);
+// A fork keeps all of it, as it keeps the blocks.
+uint32_t bridge_leaf_count;
+LIBSTAT_BUFFER format::ShadowDirectory directory;
+
+// Of two threads that race, the loser gives its memory back. Returns the winner's, or 0.
+uintptr_t map_once(uint64_t& entry, size_t bytes, uintptr_t wanted_address) {
+  void* const memory = map_sparse(bytes, wanted_address);
+  if (memory != nullptr && !replace(entry, 0, address_of(memory))) unmap_table(memory, bytes);
+  return load(entry);
 }
 
-[[gnu::noinline]] Leaf* add_leaf(uintptr_t number) {
-  const Holding holding(leaves_lock);
-  if (!holding) return nullptr;
-  Leaf*& branch = branches[number / kBranchLeaves];
-  if (branch == nullptr) store(branch, static_cast<Leaf*>(map_sparse(kBranchLeaves * sizeof(Leaf))));
-  if (branch == nullptr) return nullptr;
-  const size_t at = number % kBranchLeaves;
-  Leaf& leaf = branch[at];
-  if (leaf.cells != nullptr) return &leaf;
+Branch* branch_of(uintptr_t leaf) {
+  const size_t number = leaf / kBranchLeaves;
+  return number < kBranchCount ? reinterpret_cast<Branch*>(load(directory.branches[number])) : nullptr;
+}
 
-  auto* cells =
-      static_cast<int8_t*>(map_sparse(kLeafCells, joins_leaves ? kFlatBase + number * kLeafCells : 0));
-  if (cells == nullptr) return nullptr;
+uint8_t* cells_of(uintptr_t leaf) {
+  const Branch* branch = branch_of(leaf);
+  return branch == nullptr ? nullptr : reinterpret_cast<uint8_t*>(load(branch->leaves[leaf % kBranchLeaves]));
+}
+
+[[gnu::noinline]] uint8_t* add_leaf(uintptr_t leaf) {
+  const size_t number = leaf / kBranchLeaves;
+  if (number >= kBranchCount) return nullptr;
+  if (branch_of(leaf) == nullptr && map_once(directory.branches[number], sizeof(Branch), 0) == 0)
+    return nullptr;
+  Branch& branch = *branch_of(leaf);
+  const size_t at = leaf % kBranchLeaves;
+  const uintptr_t flat_address = kFlatBase + leaf * kLeafCells;
+  const uintptr_t cells = map_once(branch.leaves[at], kLeafCells, joins_leaves ? flat_address : 0);
+  if (cells == 0) return nullptr;
   // A huge page would make 64 MiB of heap's worth of cells resident at the first touch.
   Kernel::call(SYS_madvise, cells, kLeafCells, MADV_NOHUGEPAGE);
-  leaf.first = leaf.last = static_cast<uint16_t>(at);
-  leaf.older = newest_leaf;
-  store(leaf.cells, cells);
-  store(newest_leaf, static_cast<uint32_t>(number + 1));
-
-  const uint16_t first = at > 0 && are_joined(branch[at - 1], leaf) ? branch[at - 1].first : leaf.first;
-  const uint16_t last =
-      at + 1 < kBranchLeaves && are_joined(leaf, branch[at + 1]) ? branch[at + 1].last : leaf.last;
-  for (size_t i = first; i <= last; i++) {
-    store(branch[i].first, first);
-    store(branch[i].last, last);
-  }
-  return &leaf;
+  if (cells == flat_address) branch.flat.set(at);
+  return reinterpret_cast<uint8_t*>(cells);
 }
 
-Leaf* find_leaf(uintptr_t number, bool create) {
-  if (number >= kBranchCount * kBranchLeaves) return nullptr;
-  Leaf* branch = load(branches[number / kBranchLeaves]);
-  if (branch != nullptr && load(branch[number % kBranchLeaves].cells) != nullptr)
-    return &branch[number % kBranchLeaves];
-  return create ? add_leaf(number) : nullptr;
+struct Leaves {
+  uintptr_t first, end;
+};
+
+// Those of its branch that lie in one piece with a leaf that is mapped.
+Leaves joined_with(uintptr_t leaf) {
+  const auto& flat = branch_of(leaf)->flat;
+  const size_t at = leaf % kBranchLeaves;
+  if (!flat.has(at)) return {leaf, leaf + 1};
+  return {leaf - at + flat.run_start(at), leaf - at + flat.run_end(at)};
 }
 
 // A thread that keeps moving a window between near parts of the heap gets the leaves between them, one at a
 // time, until a single window spans both. They take address space, but no memory.
-[[gnu::noinline]] void bridge_towards(uintptr_t number, uintptr_t window_number) {
+constexpr uint32_t kMovesPerBridgeLeaf = 256;
+[[gnu::noinline]] void bridge(const Leaves& from, const uint8_t* window_cells) {
   constexpr uintptr_t kMostGapLeaves = 64;
   constexpr uint32_t kMostBridgeLeaves = 256;
-  static uint32_t bridge_count;
-  const Leaf* leaf = find_leaf(window_number, false);
-  if (!joins_leaves || leaf == nullptr || load(bridge_count) >= kMostBridgeLeaves) return;
-  const uintptr_t branch_start = window_number / kBranchLeaves * kBranchLeaves;
-  const uintptr_t first = branch_start + load(leaf->first);
-  const uintptr_t last = branch_start + load(leaf->last);
-  const bool is_above = number > last;
-  const uintptr_t next = is_above ? last + 1 : first - 1;
-  if ((is_above ? number - next : next - number) > kMostGapLeaves || find_leaf(next, false) != nullptr)
-    return;
+  if (!joins_leaves || load(memory_is_locked) || load(bridge_leaf_count) >= kMostBridgeLeaves) return;
+  const uintptr_t window_leaf = (address_of(window_cells) - kFlatBase) / kLeafCells;
+  if (cells_of(window_leaf) == nullptr) return;
+  const Leaves to = joined_with(window_leaf);
+  const bool is_above = to.first > from.first;
+  const uintptr_t gap_leaves = is_above ? to.first - from.end : from.first - to.end;
+  const uintptr_t next = is_above ? from.end : from.first - 1;
+  if (gap_leaves > kMostGapLeaves || cells_of(next) != nullptr) return;
   rlimit space{};
   if (Kernel::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) != 0 || space.rlim_cur != RLIM_INFINITY)
     return;
-  fetch_add(bridge_count, 1);
-  find_leaf(next, true);
+  fetch_add(bridge_leaf_count, 1);
+  add_leaf(next);
 }
 
 }  // namespace
 
-int8_t* find(uintptr_t index, bool create) {
-  const Leaf* leaf = find_leaf(index >> kLeafShift, create);
-  return leaf == nullptr ? nullptr : leaf->cells + index % kLeafCells;
+uint8_t* find(uintptr_t index, bool create) {
+  uint8_t* cells = cells_of(index / kLeafCells);
+  if (cells == nullptr && create) cells = add_leaf(index / kLeafCells);
+  return cells == nullptr ? nullptr : cells + index % kLeafCells;
 }
 
-bool aim(WindowKind kind, uintptr_t index, bool create) {
-  const uintptr_t number = index >> kLeafShift;
-  const Leaf* leaf = find_leaf(number, create);
-  if (leaf == nullptr) return false;
-  Window& window = local.windows[kind];
-  if (++local.thread->shadow.window_moves % kMovesPerBridgeLeaf == 0)
-    bridge_towards(number, window.first_cell >> kLeafShift);
-  const uintptr_t before = number % kBranchLeaves - load(leaf->first);
-  const uintptr_t after = load(leaf->last) - number % kBranchLeaves;
+uintptr_t directory_address() {
+  return address_of(&directory);
+}
+
+bool aim(Thread& thread, WindowKind kind, const void* address) {
+  const uintptr_t leaf = (address_of(address) >> cell_shift(kind)) / kLeafCells;
+  if (cells_of(leaf) == nullptr) return false;
+  const Leaves leaves = joined_with(leaf);
+  if (++thread.shadow.window_moves % kMovesPerBridgeLeaf == 0) bridge(leaves, local.windows[kind]);
   // Cell 0 stays outside, so that a null pointer never hits.
-  const uintptr_t skipped = number == before ? 1 : 0;
-  uintptr_t& cell_count = local.thread->shadow.window_cells[kind];
-  cell_count = 0;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  window.first_cell = (number - before) * kLeafCells + skipped;
-  window.cells = leaf->cells - before * kLeafCells + skipped;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  cell_count = (before + 1 + after) * kLeafCells - 3 - skipped;
-  return index - window.first_cell < cell_count;
-}
-
-void reset_after_fork() {
-  leaves_lock.reset_and_tell_if_held();
+  const uintptr_t skipped = leaves.first == 0 ? 1 : 0;
+  store(thread.shadow.window_cells[kind], 0);
+  keep_order();
+  local.counters = &thread.record->heap;
+  local.windows[kind] = cells_of(leaves.first) + skipped;
+  thread.slot->window_starts[kind] =
+      leaves.first * kLeafCells + skipped + (address_of(&thread) >> cell_shift(kind));
+  store(thread.shadow.window_cells[kind],
+        (leaves.end - leaves.first) * kLeafCells - skipped - (format::kMaxBlockCells - 1));
+  return true;
 }
 
 }  // namespace libstat::shadow

@@ -1,29 +1,62 @@
-// One byte, a cell, for every few bytes of address space that hold a block. heap/blocks.h says what is in it.
+// Finding the cells of the shadow memory, with no lock. format/shadow.h says what is in them.
 //
-// Leaves are mapped on first use and found through a radix table. Each asks for the address that it would
-// have in one flat table, so neighbours usually join up, and a Window can span a whole heap.
+// Each leaf asks for the address that it would have in one flat table, so neighbours usually join up, and a
+// window can span a whole heap.
 #pragma once
 
+#include <utility>
+
+#include "shim/format/shadow.h"
 #include "shim/trace/thread.h"
 
 namespace libstat::shadow {
-
-inline constexpr unsigned kLeafShift = 19;
-inline constexpr uintptr_t kLeafCells = uintptr_t{1} << kLeafShift;
-
-// Cells from here on belong to no address.
-inline constexpr uintptr_t kFirstExtraCell = uintptr_t{1} << 45, kExtraCells = uintptr_t{1} << 36;
 
 // Off for allocators that we do not know: a sanitizer has its own plans for the address space.
 inline bool joins_leaves = false;
 
 // Null if the cell's leaf is not mapped, and cannot or should not be.
-int8_t* find(uintptr_t index, bool create);
+uint8_t* find(uintptr_t index, bool create);
 
-// Moves one of the calling thread's windows onto the cell. The three cells after any in a window are mapped
-// too.
-bool aim(WindowKind kind, uintptr_t index, bool create);
+uintptr_t directory_address();
 
-void reset_after_fork();
+constexpr unsigned cell_shift(WindowKind kind) {
+  return format::cell_shift(kind <= kChunkFrees ? format::ShadowEncoding::chunks
+                                                : format::ShadowEncoding::sized);
+}
+
+// A window's start counts from the address of its Thread, which is far greater than any window's length. So a
+// start of 0, as in a trace that was wiped, holds no block.
+template <WindowKind kKind>
+[[gnu::always_inline]] inline uintptr_t offset_in_window(const void* address) {
+  constexpr size_t kBytesBefore = offsetof(trace::ThreadSlot, record) + offsetof(format::ThreadRecord, heap) -
+                                  offsetof(trace::ThreadSlot, window_starts) - kKind * sizeof(uintptr_t);
+  const uintptr_t start = word_at(address_of(local.counters) - kBytesBefore);
+  return ((address_of(address) + address_of(local.thread)) >> cell_shift(kKind)) - start;
+}
+
+// Moves one of the calling thread's windows onto the block, if its leaf is mapped. The cells that any block
+// in a window may own are mapped too.
+bool aim(Thread& thread, WindowKind kind, const void* address);
+
+inline void close_windows(Thread& thread) {
+  std::ranges::fill(thread.shadow.window_cells, 0);
+}
+
+// While one lives, a signal handler's calls stay off the hot path.
+class WindowsClosed {
+ public:
+  WindowsClosed() : outer_(std::exchange(local.counters, &closed_slot.record.heap)) { keep_order(); }
+  WindowsClosed(const WindowsClosed&) = delete;
+  WindowsClosed& operator=(const WindowsClosed&) = delete;
+  [[nodiscard]] bool nested() const { return outer_ == &closed_slot.record.heap; }
+  ~WindowsClosed() {
+    keep_order();
+    // A handler that forks gives the child counters of its own.
+    if (local.counters == &closed_slot.record.heap) local.counters = outer_;
+  }
+
+ private:
+  format::HeapCounters* outer_;
+};
 
 }  // namespace libstat::shadow

@@ -1,23 +1,26 @@
 // Each thread's view of the shadow memory.
+//
+// A window is a stretch of it that lies in one piece, so that the hot path needs no radix walk. Its three
+// words lie apart, so that the hot path's one test also notices two mishaps:
+//   start   in the trace, before the thread's record   it changes if the file is overwritten
+//   length  in the Thread                              a fork wipes it
+//   cells   in thread-local storage
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "shim/platform/pages.h"
+#include "shim/trace/records.h"
 
 namespace libstat {
 
-// A stretch of the shadow memory that lies in one piece, so that the hot path needs no radix walk. Its start
-// is in thread-local storage, one load nearer. Its length is in the Thread, where a fork wipes it.
-struct Window {
-  uintptr_t first_cell;
-  int8_t* cells;
-};
 enum WindowKind : size_t { kChunkAllocations, kChunkFrees, kSizedAllocations, kSizedFrees, kWindowKindCount };
+static_assert(kWindowKindCount <= std::extent_v<decltype(trace::ThreadSlot::window_starts)>);
 
 struct ShadowState {
   uintptr_t window_cells[kWindowKindCount];
   uint32_t window_moves;
-  uintptr_t known_arena;
 };
+
+// A slot whose windows hold no address. The hot path reads it when the thread has no other.
+LIBSTAT_BUFFER inline constinit trace::ThreadSlot closed_slot{};
 
 }  // namespace libstat

@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <linux/audit.h>
 
+#include <bit>
 #include <cstdint>
 
 namespace libstat::arch {
@@ -55,11 +56,17 @@ inline void drain_pipeline() {
 inline void relax() {
   __builtin_ia32_pause();
 }
-// Of a word that is not 0. AMD's bsr is microcoded, and a processor without lzcnt runs that as bsr. `flip`
-// makes up the difference: it is highest_bit(1, 0).
-inline uint64_t highest_bit(uint64_t word, const uint64_t& flip) {
-  asm("lzcnt %0, %0; xor %1, %0" : "+&r"(word) : "m"(flip) : "cc");
-  return word;
+// A processor without lzcnt runs it as bsr.
+inline bool can_count_leading_zeros() {
+  uint64_t word = 1;
+  asm("lzcnt %0, %0" : "+r"(word) : : "cc");
+  return word != 0;
+}
+// As std::bit_width, if the above says true. The constant goes into the address of a load that it indexes.
+[[gnu::always_inline]] inline int64_t bit_width(uint64_t value) {
+  int64_t negated_zeros = 0;
+  asm("lzcnt %1, %0; neg %0" : "=r"(negated_zeros) : "r"(value) : "cc");
+  return negated_zeros + 64;
 }
 
 // In one instruction, so that no signal handler comes between the load and the store. True if now negative.
@@ -133,8 +140,11 @@ inline void drain_pipeline() {
 inline void relax() {
   asm volatile("yield");
 }
-inline uint64_t highest_bit(uint64_t word, uint64_t flip) {
-  return __builtin_clzl(word) ^ flip;
+inline bool can_count_leading_zeros() {
+  return true;
+}
+inline int64_t bit_width(uint64_t value) {
+  return static_cast<int64_t>(std::bit_width(value));
 }
 
 inline bool subtract_at_once(int64_t& word, int64_t amount) {

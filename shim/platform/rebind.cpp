@@ -8,12 +8,13 @@
 
 namespace libstat {
 
-bool Patch::write(const uint64_t& word, uint64_t value) {
+bool Patch::write(const uint64_t& word, uint64_t value, bool is_symbol) {
   if (word == value) return true;
   const uintptr_t address = address_of(&word);
   if (address < open_start_ || address >= open_end_) {
     const size_t page = page_bytes();
     bool loaded = false;
+    bool is_code = false;
     uintptr_t protected_start = 0;
     uintptr_t protected_end = 0;
     for (const Elf64_Phdr& segment : object_.segments()) {
@@ -24,16 +25,19 @@ bool Patch::write(const uint64_t& word, uint64_t value) {
       if ((segment.p_type != PT_LOAD && segment.p_type != PT_GNU_RELRO) || address < start || address >= end)
         continue;
       loaded = true;
-      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) return false;
+      is_code = segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0;
+      if (is_code && !is_symbol) return false;
       if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0) continue;
       protected_start = start / page * page;
-      protected_end = round_up(end, page);
+      // The symbols come first, and the code after them is left alone.
+      protected_end = round_up(is_code ? address + 1 : end, page);
     }
     if (!loaded) return false;
     if (protected_end != 0) {
       protect_again();
+      protection_ = is_code ? PROT_READ | PROT_EXEC : PROT_READ;
       if (Kernel::call(SYS_mprotect, protected_start, protected_end - protected_start,
-                       PROT_READ | PROT_WRITE) != 0) {
+                       protection_ | PROT_WRITE) != 0) {
         return false;
       }
       open_start_ = protected_start;
@@ -56,7 +60,7 @@ void bind_imports_to_libc() {
 }
 
 void Patch::protect_again() {
-  if (open_end_ != 0) Kernel::call(SYS_mprotect, open_start_, open_end_ - open_start_, PROT_READ);
+  if (open_end_ != 0) Kernel::call(SYS_mprotect, open_start_, open_end_ - open_start_, protection_);
   open_start_ = open_end_ = 0;
 }
 

@@ -7,7 +7,7 @@
 namespace libstat {
 
 // Stores into a loaded object, lifting a segment's write protection for as long as it lives.
-// Code is never made writable: such a store is left out.
+// A symbol table may share its segment with code, which stays executable meanwhile.
 class Patch {
  public:
   explicit Patch(const LoadedObject& object) : object_(object) {}
@@ -15,12 +15,13 @@ class Patch {
   Patch& operator=(const Patch&) = delete;
   ~Patch() { protect_again(); }
 
-  bool write(const uint64_t& word, uint64_t value);
+  // False if the word is in a segment of code and is no symbol, or if the kernel refuses.
+  bool write(const uint64_t& word, uint64_t value, bool is_symbol = false);
 
   // Every later lookup of the object's `symbol`, by the loader or by dlsym, finds `function`.
   bool redefine(const Elf64_Sym& symbol, const void* function) {
     return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
-           write(symbol.st_value, reinterpret_cast<uintptr_t>(function) - object_.bias());
+           write(symbol.st_value, reinterpret_cast<uintptr_t>(function) - object_.bias(), true);
   }
 
  private:
@@ -29,6 +30,7 @@ class Patch {
   const LoadedObject& object_;
   uintptr_t open_start_ = 0;
   uintptr_t open_end_ = 0;
+  int protection_ = 0;  // that they had
 };
 
 // A sanitizer or the program may have a strlen or a pthread_setspecific of its own, which is not ready to be

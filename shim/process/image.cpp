@@ -5,10 +5,10 @@
 
 #include "shim/format/placement.h"
 #include "shim/heap/allocator.h"
+#include "shim/heap/counting.h"
 #include "shim/heap/sampler.h"
 #include "shim/memory/mapping_survey.h"
 #include "shim/memory/other_survey.h"
-#include "shim/memory/shadow.h"
 #include "shim/platform/per_image.h"
 #include "shim/platform/proc.h"
 #include "shim/platform/seccomp.h"
@@ -152,6 +152,7 @@ bool start_counting(uint64_t start_ns, uint64_t start_cpu_ns) {
   local.thread->overhead.profiler_ns =
       std::min(now_ns() - start_ns, cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns);
   record_mapping_tables();
+  start_heap();
   trace::commit(*trace::process);
   return true;
 }
@@ -211,7 +212,6 @@ bool start_forked() {
   renew_image_state();
   close_inherited_loan();
   trace::identity.is_fork = true;
-  shadow::reset_after_fork();
   if (!begin_record(format::kBlockBytes)) return false;
 
   ProcessRecord& process = *trace::process;

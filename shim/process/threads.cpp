@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "shim/heap/call_timer.h"
 #include "shim/heap/sampler.h"
 #include "shim/memory/mappings.h"
 #include "shim/platform/critical_section.h"
@@ -77,6 +78,7 @@ Thread* add_thread(Thread* thread) {
   thread->slot = slot;
   thread->record = &slot->record;
   sampler::start_thread(*thread);
+  start_timer(*thread);
   do thread->next = load(all_threads);
   while (!replace(all_threads, thread->next, thread));
   if (thread->next != nullptr) store(thread->next->life.newer, thread);
@@ -176,7 +178,6 @@ void begin(Thread& thread) {
   ThreadRecord& record = *thread.record;
   std::ranges::fill(thread.shadow.window_cells, 0);
   local.counters = &record.heap;
-  local.bit_scan_flip = arch::highest_bit(1, 0);
   keep_order();
   local.thread = &thread;
   store(thread.life.id, pthread_self());

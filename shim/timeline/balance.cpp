@@ -3,133 +3,176 @@
 #include <algorithm>
 #include <utility>
 
-#include "shim/platform/lock.h"
+#include "shim/memory/shadow.h"
+#include "shim/platform/per_image.h"
+#include "shim/platform/threading.h"
 
 namespace libstat {
 namespace {
 
-// Fits a 64 KiB block, and keeps the error of five threads under 1% of 40 MB.
-constexpr int64_t kBusyAllowanceBytes = 72 << 10;
-constexpr int64_t kHotAllowanceBytes = 1 << 20;
-constexpr uint32_t kOverflowsPerDoubling = 64;
+constexpr int64_t HeapChange::*kChangeFields[] = {&HeapChange::bytes,        &HeapChange::slop_bytes,
+                                                  &HeapChange::free_count,   &HeapChange::resize_count,
+                                                  &HeapChange::copied_bytes, &HeapChange::large_call_count};
+static_assert(std::size(kChangeFields) * sizeof(int64_t) == sizeof(HeapChange));
+
+// Flushes closer together than this share one step of the span's sum.
+constexpr uint64_t kSpanStepNs = 5 * kMicrosecond;
 
 struct Span {
-  Lock lock;
-  uint64_t start_ns = 0;
-  uint64_t summed_to_ns = 0;
-  __uint128_t byte_nanoseconds = 0;
-  int64_t min_bytes = 0, max_bytes = 0;
+  uint64_t start_ns, summed_to_ns;
+  // Bytes times nanoseconds need more than 64 bits, so each step adds its two halves apart.
+  uint64_t sum_high, sum_low;
+  int64_t min_bytes, max_bytes;
 };
-constinit Span span;
+LIBSTAT_PER_IMAGE constinit Span span{};
 
-int64_t usual_limit_bytes() {
-  const int64_t threads = std::max<uint32_t>(1, load(trace::process->running_thread_count));
-  return std::max(kBusyAllowanceBytes, load(trace::process->heap.peak_bytes) / (256 * threads));
+template <class T>
+T take_word(T& word, std::type_identity_t<T> value = 0) {
+  return std::atomic_ref(word).exchange(value);
 }
 
-// A lone thread's peak is exact at any allowance. Only the timeline's grain holds it to `hot_limit_bytes`.
-void widen_allowance(Thread& thread, uint64_t now_ns, int64_t hot_limit_bytes) {
-  if (thread.batch.threshold_bytes == 0) return;
-  const bool is_hot = now_ns - std::exchange(thread.batch.overflows_since_ns, now_ns) < 20 * kMillisecond;
-  const bool is_alone = load(trace::process->running_thread_count) == 1;
-  thread.batch.overflow_count = 0;
-  set_batch_threshold(thread,
-                      std::min(2 * thread.batch.threshold_bytes,
-                               std::max(usual_limit_bytes(), is_alone && is_hot ? hot_limit_bytes : 0)),
-                      now_ns);
+// Returns the total before.
+template <class T>
+T add_shared(T& total, std::type_identity_t<T> amount) {
+  if (is_single_threaded()) return std::exchange(total, total + amount);
+  return amount == 0 ? load(total) : fetch_add(total, amount);
 }
 
-// Live bytes change only when a thread publishes, so they held `live_bytes` since the last time.
-void sum_span(uint64_t now_ns, int64_t live_bytes) {
-  if (now_ns <= span.summed_to_ns) return;
-  span.byte_nanoseconds +=
-      static_cast<__uint128_t>(now_ns - span.summed_to_ns) * std::max<int64_t>(live_bytes, 0);
-  store(span.summed_to_ns, now_ns);
+// Live bytes change only at a flush, so they have held `live_bytes` since the last. Of threads that race, one
+// adds the step.
+void sum_span(uint64_t now_ns, int64_t live_bytes, uint64_t least_step_ns) {
+  const uint64_t before_ns = load(span.summed_to_ns);
+  if (now_ns <= before_ns + least_step_ns || !replace(span.summed_to_ns, before_ns, now_ns)) return;
+  const auto product = static_cast<__uint128_t>(now_ns - before_ns) * std::max<int64_t>(live_bytes, 0);
+  add_shared(span.sum_high, static_cast<uint64_t>(product >> 32));
+  add_shared(span.sum_low, static_cast<uint32_t>(product));
+}
+
+// Another handler may come at any point, so each word moves in one step. Returns the highest balance that
+// the calls reached.
+[[gnu::cold]] int64_t add_deferred_calls(Thread& thread) {
+  DeferredCalls& deferred = thread.batch.deferred;
+  format::HeapCounters& counters = thread.record->heap;
+  const uint64_t call_count = take_word(deferred.call_count);
+  const int64_t high = counters.balance.value() + take_word(deferred.high_bytes);
+  HeapChange change;
+  for (const auto field : kChangeFields) change.*field = take_word(deferred.change.*field);
+  for (size_t size_class = 0; size_class < format::kClassCount; size_class++) {
+    counters.sizes.settled[size_class].count += take_word(deferred.allocated[size_class].count);
+    counters.sizes.settled[size_class].bytes += take_word(deferred.allocated[size_class].bytes);
+  }
+  add_all_but_bytes(counters, change);
+  counters.balance.room -= change.bytes;
+  fetch_add(trace::process->lost.blocks, -call_count);
+  return high;
+}
+
+BatchPolicy::Moment moment_at(uint64_t now_ns) {
+  return {now_ns, load(trace::process->heap.peak_bytes), load(trace::process->running_thread_count)};
 }
 
 }  // namespace
 
-void flush_balance(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
+void flush_balance(Thread& thread, uint64_t now_ns) {
+  const shadow::WindowsClosed closed;
+  if (closed.nested()) return;
   format::HeapTotals& totals = trace::process->heap;
   format::HeapCounters& counters = thread.record->heap;
-  const bool rose = has_unflushed_high(thread);
-  const int64_t high = std::max(rose ? counters.balance.limit : INT64_MIN, counters.balance.value());
-  const int64_t balance = counters.balance.value() - freed_bytes;
+  BatchState& batch = thread.batch;
+  const int64_t deferred_high = batch.deferred.call_count != 0 ? add_deferred_calls(thread) : INT64_MIN;
+  const int64_t balance = counters.balance.value();
+  const int64_t slop = counters.slop_bytes;
+  const bool is_limit_highest =
+      counters.balance.limit != batch.flushed_limit_bytes && counters.balance.limit >= balance;
+  const int64_t high = std::max(is_limit_highest ? counters.balance.limit : balance, deferred_high);
 
-  const int64_t before = add_shared(totals.live_bytes, balance - thread.batch.flushed_bytes);
-  const int64_t others = before - thread.batch.flushed_bytes;
-  const int64_t others_slop =
-      add_shared(totals.slop_bytes, counters.slop_bytes - thread.batch.flushed_slop_bytes) -
-      thread.batch.flushed_slop_bytes;
+  // Each is noted as flushed next to its addition, in case a signal handler leaves by longjmp.
+  const int64_t moved = balance - std::exchange(batch.flushed_bytes, balance);
+  const int64_t others = add_shared(totals.live_bytes, moved) + moved - balance;
+  const int64_t moved_slop = slop - std::exchange(batch.flushed_slop_bytes, slop);
+  const int64_t others_slop = add_shared(totals.slop_bytes, moved_slop) + moved_slop - slop;
+
   if (raise_to(totals.peak_bytes, others + high)) {
-    store(totals.slop_at_peak_bytes,
-          others_slop + (rose ? counters.slop_at_limit_bytes : counters.slop_bytes));
-    store(totals.peak_ns, now_ns != 0 ? now_ns : thread.batch.flushed_ns);
+    store(totals.slop_at_peak_bytes, others_slop + (is_limit_highest ? counters.slop_at_limit_bytes : slop));
+    store(totals.peak_ns, now_ns);
     fetch_add(totals.peak_epoch, 1);
   }
   if (others + high > load(span.max_bytes)) store(span.max_bytes, others + high);
   if (others + balance < load(span.min_bytes)) store(span.min_bytes, others + balance);
-  if (now_ns > load(span.summed_to_ns) + 5 * kMicrosecond) {
-    if (const Holding holding(span.lock, 0); holding) sum_span(now_ns, before);
-  }
+  sum_span(now_ns, others + balance - moved, kSpanStepNs);
 
-  // Well below the peak, the high-water mark can start ahead, so that rises stay on the shortest path.
-  // It starts further ahead of a heap that is growing.
-  const bool far_below =
-      load(totals.peak_bytes) - (others + balance) > static_cast<int64_t>(load(totals.slack_bytes));
-  const int64_t sixteenths = balance - thread.batch.flushed_bytes > thread.batch.threshold_bytes ? 15
-                             : freed_bytes > 0                                                   ? 2
-                                                                                                 : 8;
-  const int64_t room = far_below ? thread.batch.threshold_bytes / 16 * sixteenths : 0;
+  const int64_t room = BatchPolicy::head_start_bytes(
+      batch.threshold_bytes, moved,
+      load(totals.peak_bytes) - (others + balance) > static_cast<int64_t>(load(totals.slack_bytes)));
   keep_order();
   counters.balance.set(balance + room, room);
-  counters.slop_at_limit_bytes = thread.batch.flushed_slop_bytes = counters.slop_bytes;
-  thread.batch.flushed_bytes = balance;
-  thread.batch.flushed_limit_bytes = balance + room;
-  thread.batch.flush_above_bytes = balance + thread.batch.threshold_bytes;
-  if (now_ns != 0) thread.batch.flushed_ns = now_ns;
+  counters.slop_at_limit_bytes = slop;
+  batch.flushed_limit_bytes = balance + room;
+  batch.flush_above_bytes = balance + batch.threshold_bytes;
+  batch.flushed_ns = now_ns;
 }
 
 void set_batch_threshold(Thread& thread, int64_t bytes, uint64_t now_ns) {
-  format::HeapTotals& totals = trace::process->heap;
-  const auto change = static_cast<uint64_t>(bytes - std::exchange(thread.batch.threshold_bytes, bytes));
-  const uint64_t slack = fetch_add(totals.slack_bytes, change) + change;
-  if (load(trace::process->running_thread_count) > 1) raise_to(totals.max_slack_bytes, slack);
+  if (bytes != thread.batch.threshold_bytes) {
+    format::HeapTotals& totals = trace::process->heap;
+    const auto change = static_cast<uint64_t>(bytes - std::exchange(thread.batch.threshold_bytes, bytes));
+    const uint64_t slack = fetch_add(totals.slack_bytes, change) + change;
+    if (load(trace::process->running_thread_count) > 1) raise_to(totals.max_slack_bytes, slack);
+  }
   flush_balance(thread, now_ns);
 }
 
-void flush_overflow(Thread& thread, uint64_t now_ns, int64_t freed_bytes) {
-  flush_balance(thread, now_ns, freed_bytes);
-  if (++thread.batch.overflow_count >= kOverflowsPerDoubling)
-    widen_allowance(thread, now_ns, kHotAllowanceBytes);
+void flush_overflow(Thread& thread, uint64_t now_ns) {
+  BatchState& batch = thread.batch;
+  set_batch_threshold(thread, batch.policy.after_overflow(batch.threshold_bytes, moment_at(now_ns)), now_ns);
 }
 
 void flush_on_time(Thread& thread, uint64_t now_ns) {
-  if (thread.batch.threshold_bytes <= usual_limit_bytes() ||
-      now_ns - thread.batch.overflows_since_ns < 50 * kMillisecond) {
-    return flush_balance(thread, now_ns);
+  BatchState& batch = thread.batch;
+  set_batch_threshold(thread, batch.policy.after_time(batch.threshold_bytes, moment_at(now_ns)), now_ns);
+}
+
+void count_large_bytes(int64_t change_bytes) {
+  format::HeapTotals& totals = trace::process->heap;
+  raise_to(totals.max_large_live_bytes, fetch_add(totals.large_live_bytes, change_bytes) + change_bytes);
+}
+
+void add_all_but_bytes(format::HeapCounters& counters, const HeapChange& change) {
+  arch::add_at_once(counters.slop_bytes, change.slop_bytes);
+  counters.frees.limit += change.free_count;
+  counters.resize_count += change.resize_count;
+  counters.copied_bytes += change.copied_bytes;
+  counters.large_call_count += change.large_call_count;
+}
+
+void defer_call(Thread& thread, const HeapChange& change, std::optional<size_t> allocated_bytes) {
+  DeferredCalls& deferred = thread.batch.deferred;
+  fetch_add(trace::process->lost.blocks, 1);
+  for (const auto field : kChangeFields) fetch_add(deferred.change.*field, change.*field);
+  raise_to(deferred.high_bytes, load(deferred.change.bytes));
+  if (allocated_bytes) {
+    format::Tally& tally = deferred.allocated[format::class_of(*allocated_bytes)];
+    fetch_add(tally.count, 1);
+    fetch_add(tally.bytes, *allocated_bytes);
   }
-  thread.batch.overflows_since_ns = now_ns;
-  set_batch_threshold(thread, thread.batch.threshold_bytes / 2, now_ns);
+  fetch_add(deferred.call_count, 1);
+  shadow::close_windows(thread);
 }
 
 LiveSpan close_live_span(uint64_t now_ns) {
   const int64_t live = std::max<int64_t>(0, load(trace::process->heap.live_bytes));
-  const auto low =
-      static_cast<uint64_t>(std::clamp<int64_t>(std::atomic_ref(span.min_bytes).exchange(live), 0, live));
-  const auto high = static_cast<uint64_t>(std::max(std::atomic_ref(span.max_bytes).exchange(live), live));
-  uint64_t mean = live;
-  if (const Holding holding(span.lock, kMillisecond); holding) {
-    sum_span(now_ns, live);
-    if (span.summed_to_ns > span.start_ns) mean = span.byte_nanoseconds / (span.summed_to_ns - span.start_ns);
-    span.start_ns = span.summed_to_ns;
-    span.byte_nanoseconds = 0;
-  }
+  const auto low = static_cast<uint64_t>(std::clamp<int64_t>(take_word(span.min_bytes, live), 0, live));
+  const auto high = static_cast<uint64_t>(std::max(take_word(span.max_bytes, live), live));
+  sum_span(now_ns, live, 0);
+  const uint64_t end_ns = load(span.summed_to_ns);
+  const uint64_t length_ns = end_ns - std::exchange(span.start_ns, end_ns);
+  const __uint128_t sum =
+      (static_cast<__uint128_t>(take_word(span.sum_high)) << 32) + take_word(span.sum_low);
+  const auto mean = static_cast<uint64_t>(length_ns == 0 ? live : sum / length_ns);
   return {low, std::clamp(mean, low, high), high};
 }
 
 void start_live_span(uint64_t now_ns) {
-  span = {};
   span.start_ns = span.summed_to_ns = now_ns;
   span.min_bytes = span.max_bytes = trace::process->heap.live_bytes;
 }

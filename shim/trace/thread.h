@@ -56,9 +56,9 @@ enum class Inside : uint8_t { program, allocator, shim };
 
 struct Local {
   Thread* thread = &unattached_thread;
-  format::HeapCounters* counters = nullptr;  // the thread's, while any of its windows is open
-  Window windows[kWindowKindCount]{};
-  uint64_t bit_scan_flip = 0;
+  format::HeapCounters* counters =
+      &closed_slot.record.heap;          // the thread's, while any of its windows is open
+  uint8_t* windows[kWindowKindCount]{};  // the first cell of each
   Inside inside = Inside::program;
   bool was_adopted = false;
   bool is_shared = false;                   // with a clone that has no thread-local storage of its own
