@@ -18,8 +18,8 @@ enum {
   kStepsForEachUpset = 30,
   kSlots = 64,
   kLeastBytes = 1 << 14,
-  kFewFiles = 50,
-  kManyFiles = 200
+  kFewFiles = 20,
+  kFileLimit = 200
 };
 enum { kPokeSignal = SIGUSR1, kSuspendSignal = SIGUSR2, kJumpSignal = SIGURG };
 
@@ -31,7 +31,7 @@ static struct Worker {
 
 static const char* path;
 static unsigned chaos;
-static rlim_t file_limit;
+static int is_near_limit;
 static pthread_mutex_t totals_lock = PTHREAD_MUTEX_INITIALIZER;
 static long block_count, block_bytes;
 static _Atomic(void*) slots[kSlots];
@@ -148,11 +148,11 @@ static void fork_a_child(void) {
 }
 
 static void exhaust_descriptors(void) {
-  int fds[kManyFiles];
+  int fds[kFileLimit];
   int count = 0;
   while ((fds[count] = dup(STDIN_FILENO)) >= 0) count++;
   // Far from the limit the shim may borrow one, and still have it when they run out (docs/limits.md).
-  if (file_limit == kFewFiles) say("%d descriptors\n", count);
+  if (is_near_limit) say("%d descriptors\n", count);
   join(start_thread(call_everything, NULL));
   if (random_below(2)) fork_a_child();
   while (count > 0) close(fds[--count]);
@@ -181,8 +181,9 @@ int main(int argc, char** argv) {
   path = argv[2];
   // Otherwise libc itself borrows a descriptor, to count CPUs or before it shrinks a heap.
   REQUIRE(mallopt(M_ARENA_MAX, 16) && mallopt(M_TRIM_THRESHOLD, INT_MAX));
-  file_limit = random_below(2) ? kFewFiles : kManyFiles;
-  REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){file_limit, file_limit}) == 0);
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){kFileLimit, kFileLimit}) == 0);
+  is_near_limit = random_below(2);
+  for (int fd = 0; is_near_limit && fd < kFileLimit - kFewFiles;) REQUIRE((fd = dup(STDIN_FILENO)) >= 0);
   REQUIRE(sem_init(&suspended, 0, 0) == 0 && sem_init(&started, 0, 0) == 0);
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
   sigfillset(&action.sa_mask);
