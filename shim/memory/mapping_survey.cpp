@@ -37,6 +37,12 @@ void MappingSurvey::take_next_run() {
     run = start < break_start ? mappings::Run{std::min(run.end, break_start), false, {}}
                               : mappings::Run{std::min(run.end, break_end_), true, mappings::kAllocator};
   }
+  if (const size_t bytes = run.owner.arena_bytes; bytes != 0 && is_of_allocator_) {
+    const uintptr_t arena = start / bytes * bytes;
+    run.end = std::min(run.end, arena + bytes);
+    run.is_mapped = word_holds(reinterpret_cast<void*>(arena), run.owner.first_word);
+    if (!run.is_mapped) mappings::remove(start, run.end - start);
+  }
   next_address_ = run.end;
   owner_ = run.owner;
   if (!run.is_mapped || owner_.is_reserved || owner_.is_allocator != is_of_allocator_) return;
@@ -51,11 +57,10 @@ bool MappingSurvey::step(PageProbe& probe) {
     take_next_run();
     return true;
   }
-  const auto [start, end, bytes] = range_.step(probe);
-  if (bytes == -ENOMEM) {
-    // glibc unmaps its arenas by a call that no hook sees.
-    if (is_of_allocator_) mappings::remove(start, end - start);
-  } else if (bytes < 0) {
+  const int64_t bytes = range_.step(probe);
+  // Another thread has just unmapped it.
+  if (bytes == -ENOMEM) return true;
+  if (bytes < 0) {
     result_.has_failed = true;
   } else {
     (owner_.is_shared ? result_.shared_bytes : result_.private_bytes) += bytes;

@@ -1,6 +1,7 @@
 #include "shim/memory/mappings.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "shim/format/mappings.h"
 #include "shim/platform/hash_trie.h"
@@ -26,15 +27,31 @@ struct Sites {
 };
 LIBSTAT_PER_IMAGE constinit Sites sites;
 
+// The allocator has no site, so its entries have room for an arena's first word and the logarithm of its
+// size.
+constexpr unsigned kArenaSizeShift = 32;
+
 uint64_t entry_of(const Owner& owner) {
-  return format::kMapped | (owner.is_allocator ? uint64_t{format::kByAllocator} : 0) |
+  const uint64_t arena_bits =
+      owner.arena_bytes == 0
+          ? 0
+          : static_cast<uint64_t>(std::countr_zero(owner.arena_bytes)) << kArenaSizeShift | owner.first_word;
+  return format::kMapped | (owner.is_allocator ? format::kByAllocator | arena_bits : address_of(owner.site)) |
          (owner.is_reserved ? uint64_t{format::kReserved} : 0) |
-         (owner.is_shared ? uint64_t{format::kShared} : 0) | address_of(owner.site);
+         (owner.is_shared ? uint64_t{format::kShared} : 0);
 }
 
 Owner owner_of(uint64_t entry) {
-  return {(entry & format::kByAllocator) != 0, (entry & format::kReserved) != 0,
-          (entry & format::kShared) != 0, reinterpret_cast<Site*>(entry % Node::kEndAddress)};
+  Owner owner{(entry & format::kByAllocator) != 0, (entry & format::kReserved) != 0,
+              (entry & format::kShared) != 0};
+  const uint64_t own_bits = entry % Node::kEndAddress;
+  if (!owner.is_allocator) {
+    owner.site = reinterpret_cast<Site*>(own_bits);
+  } else if (own_bits != 0) {
+    owner.arena_bytes = size_t{1} << (own_bits >> kArenaSizeShift);
+    owner.first_word = static_cast<uint32_t>(own_bits);
+  }
+  return owner;
 }
 
 // The entry that holds the owner of an address.
@@ -134,6 +151,11 @@ Site* newest_site() {
 void assign(uintptr_t start, size_t bytes, const Owner& owner) {
   change(start, bytes, 0, entry_of(owner));
   raise_to(table.most_program_bytes, accessible_bytes(false));
+}
+
+void assign_arena(uintptr_t start, size_t bytes) {
+  assign(start, bytes,
+         {.is_allocator = true, .arena_bytes = bytes, .first_word = static_cast<uint32_t>(word_at(start))});
 }
 
 void remove(uintptr_t start, size_t bytes) {

@@ -20,6 +20,9 @@ struct Owner {
   bool is_reserved = false;  // mapped with no access, so nothing in it is resident
   bool is_shared = false;
   Site* site = nullptr;
+  // Of an arena: see assign_arena(). Otherwise 0.
+  size_t arena_bytes = 0;
+  uint32_t first_word = 0;
 };
 
 inline constexpr Owner kAllocator{.is_allocator = true};
@@ -31,6 +34,9 @@ Site* newest_site();
 
 // Replaces whatever was known of the range.
 void assign(uintptr_t start, size_t bytes, const Owner& owner);
+// For a range of the allocator's that it will unmap by a call that no hook sees. Its size is a power of two,
+// to which it is aligned. Its first word never changes, and so shows whether it is still there.
+void assign_arena(uintptr_t start, size_t bytes);
 // Call before the range is unmapped: afterwards another thread may be given it.
 void remove(uintptr_t start, size_t bytes);
 void make_accessible(uintptr_t start, size_t bytes);

@@ -69,7 +69,7 @@ bool OtherSurvey::step(PageProbe& probe) {
     return part_ == Part::profiler ? take_own_mapping()
            : part_ == Part::stacks ? take_stack()
                                    : take_object();
-  resident_bytes_ += std::max<int64_t>(0, range_.step(probe).resident_bytes);
+  resident_bytes_ += std::max<int64_t>(0, range_.step(probe));
   return true;
 }
 

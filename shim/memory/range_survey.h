@@ -51,16 +51,13 @@ class RangeSurvey {
   }
   [[nodiscard]] bool is_done() const { return next_ >= end_; }
 
-  struct Step {
-    uintptr_t start, end;
-    int64_t resident_bytes;  // for all that it stands for; or PageProbe's error
-  };
-  Step step(PageProbe& probe) {
+  // The resident bytes of all that the step stands for, or PageProbe's error.
+  int64_t step(PageProbe& probe) {
     const uintptr_t start = next_;
     const uintptr_t end = std::min(end_, step_end(start));
     const int64_t bytes = probe.resident_bytes(start, end);
     next_ = first_probed(end);
-    return {start, end, bytes < 0 ? bytes : bytes * static_cast<int64_t>(stride_)};
+    return bytes < 0 ? bytes : bytes * static_cast<int64_t>(stride_);
   }
 
  private:

@@ -20,6 +20,8 @@ inline constexpr uint32_t kGlobalData = R_X86_64_GLOB_DAT;
 inline constexpr uint32_t kAbsolute = R_X86_64_64;
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;
 #define LIBSTAT_OLDEST_VERSION "GLIBC_2.2.5"
+// Spares a variadic function the stack in which it would save the vector registers.
+#define LIBSTAT_INTEGER_VARARGS [[gnu::target("no-sse")]]
 // glibc keeps a second kind of condition variable here, under this symbol version.
 #define LIBSTAT_NEW_CONDITION_VERSION "GLIBC_2.3.2"
 
@@ -108,6 +110,7 @@ inline constexpr uint32_t kGlobalData = R_AARCH64_GLOB_DAT;
 inline constexpr uint32_t kAbsolute = R_AARCH64_ABS64;
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_AARCH64;
 #define LIBSTAT_OLDEST_VERSION "GLIBC_2.17"
+#define LIBSTAT_INTEGER_VARARGS
 
 // DWARF's number for the link register.
 inline constexpr unsigned kReturnAddressColumn = 30;

@@ -1,5 +1,7 @@
 #include "shim/platform/kernel.h"
 
+#include <linux/futex.h>
+
 #include "shim/format/file.h"
 #include "shim/platform/seccomp.h"
 
@@ -11,6 +13,12 @@ long Kernel::call_with_words(long number, long a, long b, long c, long d, long e
     return -EPERM;
   }
   return arch::system_call(number, a, b, c, d, e, f);
+}
+
+bool word_holds(const void* address, uint32_t value) {
+  // This compares, and then wakes and moves no waiters. Any other error is a sandbox's.
+  const long result = Kernel::call(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, address, value);
+  return result != -EAGAIN && result != -EFAULT;
 }
 
 uint64_t cpu_clock_ns(clockid_t clock) {

@@ -77,6 +77,9 @@ inline uint64_t coarse_now_ns() {
 // format::kUnknown if it cannot be read.
 uint64_t cpu_clock_ns(clockid_t clock);
 
+// False also if the word cannot be read. The kernel reads it, so that cannot fault.
+bool word_holds(const void* address, uint32_t value);
+
 inline int32_t current_pid() {
   return static_cast<int32_t>(Kernel::call(SYS_getpid));
 }

@@ -35,8 +35,7 @@ char* stretch_view(uint64_t offset, size_t bytes) {
 // Tells the reporter, if the header is still ours. The kernel compares and stores for us, since it gets an
 // error where we would get another SIGBUS.
 void mark_stopped() {
-  if (Kernel::call(SYS_futex, &header->start_ns, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &header->flags,
-                   static_cast<uint32_t>(seal)) == 0) {
+  if (word_holds(&header->start_ns, static_cast<uint32_t>(seal))) {
     Kernel::call(SYS_futex, &header->flags, FUTEX_WAKE_OP_PRIVATE, 0, 0, &header->flags,
                  FUTEX_OP(FUTEX_OP_OR, format::kRecordingStopped, FUTEX_OP_CMP_EQ, 0));
   }
