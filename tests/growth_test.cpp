@@ -113,14 +113,17 @@ TEST_CASE("threads that share a stack are told apart by name or tid") {
 TEST_CASE("a question that the trace cannot answer gets an error or a note that says why") {
   const Recording recording({program("site_phases"), "brief"});
   const std::string old_trace = source_path("tests/traces/v1-sites.bin");
-  const auto [arguments, reason] = GENERATE_REF(
-      std::pair(Arguments{"--at", "noon", recording.trace}, "noon is not peak, end, or a time"),
-      std::pair(Arguments{"--from", "end", "--to", "0s", recording.trace}, "comes after"),
-      std::pair(Arguments{"--thread", "nobody", recording.trace}, "no thread has the name or tid nobody"),
-      std::pair(Arguments{"--thread", "*", old_trace}, "record again"));
-  const Outcome refused = statreport(Arguments{"sites"} + arguments);
-  CHECK(refused.status == 2);
-  CHECK(contains(refused.err, reason));
+  const auto check_refused = [](const Arguments& arguments, const std::string& reason) {
+    const Outcome refused = statreport(Arguments{"sites"} + arguments);
+    CAPTURE(refused.err);
+    CHECK(refused.status == 2);
+    CHECK(contains(refused.err, reason));
+  };
+  check_refused({"--at", "noon", recording.trace}, "noon is not peak, end, or a time");
+  check_refused({"--from", "end", "--to", "0s", recording.trace}, "comes after");
+  check_refused({"--thread", "nobody", recording.trace}, "no thread has the name or tid nobody");
+  check_refused({"--thread", "*", old_trace}, "record again");
+  check_refused({"--at", "0.001s", old_trace}, "record again");
 }
 
 TEST_CASE("a trace with no history still has its peak, and says that growth is not known") {

@@ -4,7 +4,8 @@
 
 #include "reporter/model/load.h"
 #include "reporter/model/run_sites.h"
-#include "reporter/render/sites.h"
+#include "reporter/render/site_notes.h"
+#include "reporter/views/sites.h"
 #include "tests/support/redis.h"
 #include "tests/support/sites.h"
 
@@ -249,7 +250,7 @@ TEST_CASE("a sum that was sampled never has an error of 0") {
 TEST_CASE("sites are not called exact when the trace had no room for some") {
   const Recording recording({"sh", "-c", "ulimit -f 256; exec \"$0\" branching", program("known_sites")},
                             with_stacks("all"));
-  const Json report = recording.json({"sites", "--by", "calls"});
+  const Json report = recording.json({"sites", "--by", "calls", "-n", "1"});
   CHECK(report["exact"] == false);
   CHECK(has_note(report, "records_lost"));
   CHECK(number(report, "unattributed") > 90'000);
@@ -329,7 +330,7 @@ TEST_CASE("slop that was not observed is not ranked as 0") {
   Run run = load_run(Recording({program("known_sites"), "exact"}).trace);
   run.figures[Figure::max_slop_bytes].reset();
   Symbolizer symbolizer;
-  CHECK_THROWS_WITH(render_sites(run, symbolizer, {.measure = Measure::slop}, 1, 0, {}),
+  CHECK_THROWS_WITH(render_sites({run, symbolizer, 1, {}}, {.measure = Measure::slop}, 0),
                     run.path + ": slop was not observed; the summary says why");
 }
 

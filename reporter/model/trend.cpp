@@ -55,6 +55,37 @@ bool rises_evenly(const std::array<double, kPartCount>& levels) {
   return true;
 }
 
+struct Line {
+  double slope;   // in bytes a moment
+  double spread;  // the sum of the moments' squared distances from their middle
+  double residual_variance;
+};
+
+// By least squares, which the teeth of a rising sawtooth hardly disturb.
+Line fit_line(Span window) {
+  const auto count = static_cast<double>(window.size());
+  double mean = 0;
+  for (const Estimate& estimate : window) mean += bytes_of(estimate) / count;
+  double product = 0;
+  double spread = 0;
+  double scatter = 0;
+  for (size_t i = 0; i < window.size(); i++) {
+    const double offset = static_cast<double>(i) - (count - 1) / 2;
+    product += offset * (bytes_of(window[i]) - mean);
+    spread += offset * offset;
+    scatter += std::pow(bytes_of(window[i]) - mean, 2);
+  }
+  return {product / spread, spread, std::max(0.0, scatter - product * product / spread) / (count - 2)};
+}
+
+// Once a cache has filled, its samples still come and go, and make new highs by chance.
+bool has_levelled_off(Span series, double bytes_per_moment) {
+  const Line tail = fit_line(series.last(series.size() / kPartCount + 1));
+  // Only noise that sampling explains counts, so that an exact sawtooth has none.
+  const double error = std::sqrt(std::min(tail.residual_variance, series.back().variance) / tail.spread);
+  return tail.slope < std::max(kSignificance * error, kLeastRiseShare * bytes_per_moment);
+}
+
 // Whether what survives rises all through the window, which is the end of the series.
 bool keeps_rising(Span series, Span window) {
   std::array<double, kPartCount> floors{};
@@ -66,7 +97,9 @@ bool keeps_rising(Span series, Span window) {
     floors[part] = bytes_of(*low);
     ceilings[part] = bytes_of(*high);
   }
-  if (!rises_evenly(floors) || !rises_evenly(ceilings) || has_stopped(window)) return false;
+  if (!rises_evenly(floors) || !rises_evenly(ceilings) || has_stopped(window) ||
+      has_levelled_off(series, fit_line(window).slope))
+    return false;
   // The rising edge of a sawtooth goes no higher than the teeth before it.
   const Span earlier = series.first(series.size() - window.size() + start_of(1));
   const double earlier_high = bytes_of(*std::max_element(earlier.begin(), earlier.end(), holds_less));
@@ -76,19 +109,12 @@ bool keeps_rising(Span series, Span window) {
          floors.back() - floors.front() >= kLeastGrowthBytes;
 }
 
-// By least squares, which the teeth of a rising sawtooth hardly disturb.
-Trend fit_line(Span window, size_t first, double spacing_seconds) {
-  const double middle = static_cast<double>(window.size() - 1) / 2;
-  double moment = 0;
-  double spread = 0;
-  for (size_t i = 0; i < window.size(); i++) {
-    moment += (static_cast<double>(i) - middle) * bytes_of(window[i]);
-    spread += std::pow(static_cast<double>(i) - middle, 2);
-  }
-  // For a sum of independent steps, the slope has 6/5 of the variance that its two ends give.
+Trend measure_trend(Span window, size_t first, double spacing_seconds) {
+  // For a sum of independent steps, a fitted slope has 6/5 of the variance that its two ends give.
   constexpr double kSlopeVarianceRatio = 1.2;
-  return {moment / spread / spacing_seconds,
-          kSlopeVarianceRatio * growth_variance(window) / std::pow(2 * middle * spacing_seconds, 2), first};
+  const double seconds = static_cast<double>(window.size() - 1) * spacing_seconds;
+  return {fit_line(window).slope / spacing_seconds,
+          kSlopeVarianceRatio * growth_variance(window) / (seconds * seconds), first};
 }
 
 // An array that grows by doubling rises ever more rarely, so that a window may hold one step or none.
@@ -119,7 +145,7 @@ std::optional<Trend> find_trend(Span series, double spacing_seconds) {
   std::optional<Trend> trend;
   for (const size_t first : {series.size() * 3 / 4 - 1, series.size() / 2, series.size() / 4, size_t{1}}) {
     const Span window = series.subspan(first);
-    const Trend fitted = fit_line(window.first(window.size() - 1), first, spacing_seconds);
+    const Trend fitted = measure_trend(window.first(window.size() - 1), first, spacing_seconds);
     if (trend && std::abs(fitted.bytes_per_second - trend->bytes_per_second) >
                      kSignificance * std::sqrt(trend->variance) + kRateTolerance * trend->bytes_per_second)
       break;

@@ -1,13 +1,12 @@
 #include "shim/stacks/sites.h"
 
-#include <sys/single_threaded.h>
-
 #include <algorithm>
 #include <bit>
 
 #include "shim/format/history.h"
 #include "shim/platform/hash_trie.h"
 #include "shim/platform/per_image.h"
+#include "shim/platform/threading.h"
 #include "shim/stacks/blocks.h"
 #include "shim/stacks/frames.h"
 #include "shim/stacks/radix_array.h"
@@ -71,11 +70,12 @@ uint32_t owner_of(Thread& thread) {
   if (tid == trace::identity.pid) return static_cast<uint32_t>(tid);
   // An ended thread's state passes to a new one.
   if (own.tid != tid) {
-    own.owns_sites =
-        load(state.owning_thread_count) < kMaxOwningThreads && fetch_add(state.owning_thread_count, 1) < kMaxOwningThreads;
+    own.owns_sites = load(state.owning_thread_count) < kMaxOwningThreads &&
+                     fetch_add(state.owning_thread_count, 1) < kMaxOwningThreads;
     own.tid = tid;
   }
-  return own.owns_sites && all_sites.size() - state.first_id + 1 < kMaxOwnedSites ? static_cast<uint32_t>(tid) : 0;
+  return own.owns_sites && all_sites.size() - state.first_id + 1 < kMaxOwnedSites ? static_cast<uint32_t>(tid)
+                                                                                  : 0;
 }
 
 // A sample x taken with probability 1/w adds w*x to the sum, and w*(w-1)*x*x to its variance.
@@ -127,7 +127,8 @@ format::SiteHistoryRecord* add_history(uint32_t site_id, uint64_t live_bytes) {
   const uint64_t before_tick = load(site.changed_tick);
   const Estimate& live = site.record->live_bytes;
   const uint64_t live_bytes = load(live.value);
-  const uint64_t word = format::PackedEstimate::pack(live_bytes, std::bit_cast<uint64_t>(load(live.variance)));
+  const uint64_t word =
+      format::PackedEstimate::pack(live_bytes, std::bit_cast<uint64_t>(load(live.variance)));
   if (tick <= before_tick || !replace(site.changed_tick, before_tick, tick)) return;
   const bool has_passed_moment = tick - tick % format::moment_spacing(tick) > before_tick;
   if (load(site.history) == nullptr && has_passed_moment && live_bytes != 0)
@@ -150,7 +151,7 @@ format::SiteHistoryRecord* add_history(uint32_t site_id, uint64_t live_bytes) {
 
 // Any thread may free a site's blocks.
 bool has_other_threads() {
-  return __libc_single_threaded == 0;
+  return !is_single_threaded();
 }
 
 }  // namespace
@@ -166,8 +167,9 @@ void start_image(uint64_t start_ns) {
 }
 
 uint32_t of_caller(Thread& thread) {
-  return trace::identity.stack_mode == format::StackMode::off ? find_or_add_site(0, 0)
-                                                              : capture_stack(find_or_add_site, owner_of(thread));
+  return trace::identity.stack_mode == format::StackMode::off
+             ? find_or_add_site(0, 0)
+             : capture_stack(find_or_add_site, owner_of(thread));
 }
 
 void count_allocation(const format::BlockSample& sample, size_t slop_bytes) {
@@ -179,7 +181,8 @@ void count_allocation(const format::BlockSample& sample, size_t slop_bytes) {
   apply(sample.weight, Change{record.allocation_count, 1, site.is_shared},
         Change{record.allocated_bytes, bytes, site.is_shared},
         Change{record.slop_bytes, static_cast<int64_t>(slop_bytes), site.is_shared},
-        Change{record.live_count, 1, has_other_threads()}, Change{record.live_bytes, bytes, has_other_threads()});
+        Change{record.live_count, 1, has_other_threads()},
+        Change{record.live_bytes, bytes, has_other_threads()});
 }
 
 void count_free(const format::BlockSample& sample, bool is_short_lived, uint64_t now_ns) {
