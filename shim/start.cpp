@@ -72,8 +72,6 @@ void prepare_fork() {
 
 // What cannot be done from inside malloc, or before libc is ready.
 [[gnu::constructor]] void finish_starting() {
-  // The first read may come on a signal stack that has no room for a lookup.
-  next_address(Symbol::read);
   Thread* thread = current_thread();
   if (thread == nullptr) return;
   const int saved_errno = errno;
@@ -115,7 +113,9 @@ void start_fork_child() {
   if (!image::is_forking()) return;
   const InsideScope inside(Inside::shim);
   threads::wipe();
-  if (keeps_trace()) settle_state(image::start_forked());
+  with_stack_room([] {
+    if (keeps_trace()) settle_state(image::start_forked());
+  });
 }
 
 }  // namespace libstat

@@ -25,11 +25,16 @@ constexpr rlim_t kSpareDescriptors = 64;
 
 struct Changes {
   uint64_t last_ns = 0, quiet_until_ns = 0;
+  bool is_lone_fork = false;  // libc counts it as threaded if its parent was
 };
 LIBSTAT_PER_IMAGE constinit Changes changes;
 constinit thread_local uint64_t own_quiet_until_ns = 0, own_precedence_until_ns = 0;
 // Outlives a fork, for close_inherited_loan().
 long last_shared_loan = -1;
+
+bool is_alone() {
+  return is_single_threaded() || load(changes.is_lone_fork);
+}
 
 bool has_loan_mark(long fd) {
   const long flags = Kernel::call(SYS_fcntl, fd, F_GETFL);
@@ -55,9 +60,9 @@ bool has_spare_descriptors() {
 bool BorrowedFile::open(const char* path, int flags) {
   close();
   // The quiet time is read last, to leave another thread the least time to start one.
-  if (!is_single_threaded() && (!has_spare_descriptors() || is_descriptor_wanted(now_ns()))) return false;
+  if (!is_alone() && (!has_spare_descriptors() || is_descriptor_wanted(now_ns()))) return false;
   fd_ = Kernel::call(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | kLoanMark);
-  if (fd_ >= 0 && !is_single_threaded()) store(last_shared_loan, fd_);
+  if (fd_ >= 0 && !is_alone()) store(last_shared_loan, fd_);
   return fd_ >= 0;
 }
 
@@ -67,7 +72,7 @@ void BorrowedFile::close() {
 }
 
 long BorrowedFile::fd() const {
-  return fd_ >= 0 && (is_single_threaded() || has_loan_mark(fd_)) ? fd_ : -1;
+  return fd_ >= 0 && (is_alone() || has_loan_mark(fd_)) ? fd_ : -1;
 }
 
 bool is_descriptor_wanted(uint64_t now_ns) {
@@ -89,7 +94,12 @@ void note_descriptor_change(int lowest) {
   if (raise_to(changes.quiet_until_ns, until_ns)) own_quiet_until_ns = until_ns;
 }
 
+void note_second_thread() {
+  store(changes.is_lone_fork, false);
+}
+
 void close_inherited_loan() {
+  changes.is_lone_fork = true;
   const long fd = std::exchange(last_shared_loan, -1);
   const long flags = fd < 0 ? fd : Kernel::call(SYS_fcntl, fd, F_GETFL);
   if (flags >= 0 && (flags & kLoanMark) == kLoanMark) Kernel::call(SYS_close, fd);

@@ -41,7 +41,8 @@ void take_precedence_for_descriptor();
 // that it frees.
 void note_descriptor_change(int lowest = INT_MAX);
 
-// In a fork's child, which may have been made while another thread had one on loan.
+// In a fork's child, which has one thread, and may have been made while another had a descriptor on loan.
 void close_inherited_loan();
+void note_second_thread();
 
 }  // namespace libstat

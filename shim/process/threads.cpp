@@ -11,6 +11,7 @@
 #include "shim/heap/sampler.h"
 #include "shim/memory/mappings.h"
 #include "shim/platform/critical_section.h"
+#include "shim/platform/descriptors.h"
 #include "shim/platform/own_allocations.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/per_image.h"
@@ -20,12 +21,6 @@
 #include "shim/timeline/usage.h"
 #include "shim/trace/bus_errors.h"
 #include "shim/trace/file.h"
-
-namespace libstat {
-
-LIBSTAT_PER_IMAGE constinit Thread* all_threads = nullptr;
-
-}  // namespace libstat
 
 namespace libstat::threads {
 namespace {
@@ -167,6 +162,7 @@ void watch_for_end() {
 }
 
 Reservation take_thread() {
+  note_second_thread();
   const bool may_reuse = load(roster.kept_count) >= kMaxKeptThreads || load(roster.is_out_of_room);
   Thread* thread = may_reuse ? reuse_thread() : nullptr;
   if (thread == nullptr) thread = add_thread(allocate_thread());
@@ -223,6 +219,7 @@ void adopt() {
 
 Reservation reserve(Thread& creator) {
   const Work work(creator);
+  trace::keep_headroom();
   // From here on, its allowance is part of the peak's error.
   if (load(trace::process->running_thread_count) == 1) {
     set_batch_threshold(creator, std::min(creator.batch.threshold_bytes, 4 * kFirstThresholdBytes),
@@ -230,7 +227,6 @@ Reservation reserve(Thread& creator) {
   }
   const Reservation reservation = take_thread();
   if (reservation.thread != nullptr) reservation.thread->life.bus_blocked_with = bus_errors::blocked_with;
-  trace::keep_headroom();
   watch_for_end();
   return reservation;
 }

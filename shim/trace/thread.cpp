@@ -2,8 +2,11 @@
 
 #include "shim/platform/critical_section.h"
 #include "shim/platform/pages.h"
+#include "shim/platform/per_image.h"
 
 namespace libstat {
+
+LIBSTAT_PER_IMAGE constinit Thread* all_threads = nullptr;
 
 void run_with_stack_room(void (*function)(const void*), const void* argument) {
   constexpr size_t kRoomBytes = 4 << 10;
