@@ -154,7 +154,9 @@ TEST_CASE("the summary's shares are close and say how close, after churn and in 
   std::vector<double> misses;
   for (int i = 0; i < kRuns; i++) {
     const Recording recording(command);
-    const Json site = at(recording.json(), "highlights.peak_sites.0");
+    const Json sites = at(recording.json(), "highlights.peak_sites");
+    REQUIRE(sites.size() == 2);
+    const Json& site = sites[contains(sites[0]["site"].get<std::string>(), function) ? 0 : 1];
     CHECK(contains(site["site"].get<std::string>(), function));
     misses.push_back(std::abs(number(site, "share") - truth));
     CHECK(misses.back() <= 2.5 * number(site, "share_error"));

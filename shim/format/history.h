@@ -1,8 +1,8 @@
 // A site's live bytes at a bounded number of moments, whose spacing doubles as its image grows older.
 //
-// Time is in ticks since SamplingRecord::start_ns, and the moments are the multiples of the spacing. A moment's
-// slot is its tick modulo an odd number. That gives each multiple of any power of two a slot of its own, so
-// nothing has to move when the spacing doubles.
+// Time is in ticks since SamplingRecord::start_ns, and the moments are the multiples of the spacing. A
+// moment's slot is its tick modulo an odd number. That gives each multiple of any power of two a slot of its
+// own, so nothing has to move when the spacing doubles.
 #pragma once
 
 #include <bit>

@@ -47,8 +47,8 @@ struct Estimate {
 // A block is short-lived if its own thread frees it within this many further allocations.
 inline constexpr uint64_t kShortLifeAllocations = 16;
 
-// The heap blocks that one stack allocated on one thread. A realloc moves its block to the realloc's stack, and
-// blocks inherited over a fork belong to no site of the child.
+// The heap blocks that one stack allocated on one thread. A realloc moves its block to the realloc's stack,
+// and blocks inherited over a fork belong to no site of the child.
 //
 // live_at_peak is brought up to date only when `live` changes. So the bytes at the peak are `live`
 // if peak_epoch differs from HeapTotals::peak_epoch, or if a thread holds an unpublished peak.
@@ -108,8 +108,8 @@ struct LockRecord {
   uint64_t frame_wait_ns;  // the wait of frame_id
 };
 
-static_assert(sizeof(ModuleRecord) == 64 && sizeof(FramesRecord) == 24 && sizeof(SiteRecord) == 160 && sizeof(SamplingRecord) == 32 &&
-                  sizeof(MappingSiteRecord) == 48 && sizeof(LockRecord) == 64,
+static_assert(sizeof(ModuleRecord) == 64 && sizeof(FramesRecord) == 24 && sizeof(SiteRecord) == 160 &&
+                  sizeof(SamplingRecord) == 32 && sizeof(MappingSiteRecord) == 48 && sizeof(LockRecord) == 64,
               "the layout changed: raise kTraceVersion");
 
 }  // namespace libstat::format

@@ -55,8 +55,9 @@ void follow_time(uint64_t now_ns) {
   const uint64_t step_ns = kStepNs + kStepNsPerThread * load(trace::process->running_thread_count);
   if (now_ns < before_ns + step_ns || !is_steered() || !replace(state.followed_ns, before_ns, now_ns)) return;
   const uint64_t cpu_ns = cpu_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-  const uint64_t used_ns =
-      cpu_ns == format::kUnknown ? UINT64_MAX : cpu_ns - std::atomic_ref(state.followed_cpu_ns).exchange(cpu_ns);
+  const uint64_t used_ns = cpu_ns == format::kUnknown
+                               ? UINT64_MAX
+                               : cpu_ns - std::atomic_ref(state.followed_cpu_ns).exchange(cpu_ns);
   state.controller.pass_time(now_ns - before_ns, used_ns, own_small_bytes());
 }
 
@@ -140,7 +141,8 @@ void start_thread(Thread& thread) {
 void charge(const Work& work, size_t bytes, uint32_t weight) {
   const SamplingController::Lane lane = lane_of(bytes);
   // A block that is sampled whatever the interval must not drive it on beyond its own size.
-  if (!is_steered() || (weight == 1 && state.controller.interval_bytes(lane) > 2 * bytes + kCallBytes)) return;
+  if (!is_steered() || (weight == 1 && state.controller.interval_bytes(lane) > 2 * bytes + kCallBytes))
+    return;
   // Its free will cost about half as much again.
   state.controller.charge(lane, work.elapsed_ns() * 3 / 2);
 }

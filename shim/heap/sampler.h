@@ -1,8 +1,8 @@
 // Chooses the allocations that get a stack, and the moments at which a thread looks at the clock.
 //
 // Each allocation is a sample with probability 1/weight, where the weight is about interval/size. It is the
-// same for a whole size class, so the calls until the next sample follow a geometric law, and the hot path just
-// counts them off. That law has no memory, so a countdown may be cut short or drawn again at any time
+// same for a whole size class, so the calls until the next sample follow a geometric law, and the hot path
+// just counts them off. That law has no memory, so a countdown may be cut short or drawn again at any time
 // without bias. It is cut short at a heartbeat, which keeps the timeline and the call timer going.
 #pragma once
 

@@ -18,7 +18,8 @@ uint32_t birth_mark(const Thread& thread) {
   return static_cast<uint32_t>(thread.sampling.settled_count + unsettled);
 }
 
-// With every allocation a sample, the thread's latest blocks stand in for the birth marks that dense ones lack.
+// With every allocation a sample, the thread's latest blocks stand in for the birth marks that dense ones
+// lack.
 void remember_latest(SamplerState& own, const void* address) {
   own.newest_block = own.newest_block + 1 < std::size(own.latest_blocks) ? own.newest_block + 1 : 0;
   own.latest_blocks[own.newest_block] = address;
@@ -28,9 +29,10 @@ void remember_latest(SamplerState& own, const void* address) {
 
 bool add(Work& work, const void* address, size_t requested_bytes, size_t slop_bytes, uint32_t weight) {
   Thread& thread = work.thread;
-  // A site keeps its bytes at a peak only if that is flushed before they change. A balance that is still at its
-  // high is about to pass it.
-  if (has_unflushed_high(thread) && thread.record->heap.balance.room > 0) flush_balance(thread, work.start_ns);
+  // A site keeps its bytes at a peak only if that is flushed before they change. A balance that is still at
+  // its high is about to pass it.
+  if (has_unflushed_high(thread) && thread.record->heap.balance.room > 0)
+    flush_balance(thread, work.start_ns);
   const bool samples_all = trace::identity.stack_mode == format::StackMode::all;
   const format::BlockSample sample{requested_bytes, work.start_ns,      sites::of_caller(thread),
                                    weight,          thread.record->tid, samples_all ? 0 : birth_mark(thread)};
@@ -54,7 +56,8 @@ Taken take(Thread& thread, const void* address, size_t requested_bytes) {
   const bool is_short_lived =
       trace::identity.stack_mode == format::StackMode::all
           ? std::find(std::begin(latest), std::end(latest), address) != std::end(latest)
-          : sample.tid == thread.record->tid && birth_mark(thread) - sample.birth_mark <= format::kShortLifeAllocations;
+          : sample.tid == thread.record->tid &&
+                birth_mark(thread) - sample.birth_mark <= format::kShortLifeAllocations;
   return {sample, is_short_lived};
 }
 

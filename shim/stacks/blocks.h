@@ -11,8 +11,8 @@ namespace libstat::sampled_blocks {
 
 inline constexpr size_t kMaxDenseBytes = format::BlockTables::kMaxDenseBytes;
 
-// A fork keeps its parent's samples, to tell what is resident. The allocator sets `cell_shift`: its blocks lie
-// at least 1 << cell_shift bytes apart.
+// A fork keeps its parent's samples, to tell what is resident. The allocator sets `cell_shift`: its blocks
+// lie at least 1 << cell_shift bytes apart.
 inline constinit format::BlockTables tables{};
 
 // Whether only the block's site is kept.

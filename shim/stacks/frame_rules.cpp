@@ -34,7 +34,15 @@ constexpr uintptr_t kSmallestPageBytes = 4096;
 constexpr uint64_t kOddMultiplier = 0x9e37'79b9'7f4a'7c15;
 
 // The three after `unknown` are plain: the return address is in the frame's last word.
-enum class Shape : uint32_t { unknown, by_stack_pointer, by_frame_pointer, guessed, outermost, unusual, expression };
+enum class Shape : uint32_t {
+  unknown,
+  by_stack_pointer,
+  by_frame_pointer,
+  guessed,
+  outermost,
+  unusual,
+  expression
+};
 
 // A frame ends at `end_bytes` from a register.
 class Rule {
@@ -44,7 +52,8 @@ class Rule {
 
   explicit Rule(uint32_t bits) : bits_(bits) {}
   Rule(Shape shape, unsigned base_register, long saved_bytes, long end_bytes)
-      : bits_(static_cast<uint32_t>(shape) | base_register << kRegisterShift | static_cast<uint32_t>(saved_bytes) |
+      : bits_(static_cast<uint32_t>(shape) | base_register << kRegisterShift |
+              static_cast<uint32_t>(saved_bytes) |
               static_cast<uint32_t>(end_bytes / kWordBytes) << kEndShift) {}
 
   [[nodiscard]] uint32_t bits() const { return bits_; }
@@ -76,8 +85,10 @@ bool is_words(long bytes, long most_words) {
 // Code that was built without tables often keeps a frame pointer. It is a guess, so `auto` does without it.
 Rule rule_for_last_frame(uintptr_t address) {
   const bool may_guess = trace::identity.stack_mode != format::StackMode::automatic &&
-                         !has_unwind_table(address) && LoadedObject::containing(reinterpret_cast<void*>(address));
-  return {may_guess ? Shape::guessed : Shape::outermost, arch::kFramePointerColumn, 2 * kWordBytes, 2 * kWordBytes};
+                         !has_unwind_table(address) &&
+                         LoadedObject::containing(reinterpret_cast<void*>(address));
+  return {may_guess ? Shape::guessed : Shape::outermost, arch::kFramePointerColumn, 2 * kWordBytes,
+          2 * kWordBytes};
 }
 
 Rule read_rule(uintptr_t next_address) {
@@ -96,13 +107,14 @@ Rule read_rule(uintptr_t next_address) {
       state.register_kinds[arch::kStackPointerColumn] == FrameState::kUnsaved &&
       (frame_pointer_kind == FrameState::kUnsaved ||
        (frame_pointer_kind == FrameState::kSavedAtOffset && is_words(saved_bytes, Rule::kMaxSavedWords))) &&
-      state.cfa_offset >= (state.cfa_register == arch::kStackPointerColumn ? std::max(kWordBytes, saved_bytes) : 0);
-  const Shape shape = !is_simple                                         ? Shape::unusual
+      state.cfa_offset >=
+          (state.cfa_register == arch::kStackPointerColumn ? std::max(kWordBytes, saved_bytes) : 0);
+  const Shape shape = !is_simple                                        ? Shape::unusual
                       : state.cfa_register == arch::kStackPointerColumn ? Shape::by_stack_pointer
                       : state.cfa_register == arch::kFramePointerColumn ? Shape::by_frame_pointer
                                                                         : Shape::unusual;
-  return Rule{shape, std::min<unsigned>(state.cfa_register, Rule::kNoRegister),
-          is_simple ? saved_bytes : 0, state.cfa_offset};
+  return Rule{shape, std::min<unsigned>(state.cfa_register, Rule::kNoRegister), is_simple ? saved_bytes : 0,
+              state.cfa_offset};
 }
 
 Rule learn_rule(uintptr_t next_address, uint64_t epoch_hash) {
@@ -121,7 +133,8 @@ struct Cursor {
 };
 
 [[gnu::always_inline]] inline uintptr_t end_of(const arch::Frame& frame, Rule rule) {
-  return (rule.shape() == Shape::by_stack_pointer ? frame.stack_pointer : frame.frame_pointer) + rule.end_bytes();
+  return (rule.shape() == Shape::by_stack_pointer ? frame.stack_pointer : frame.frame_pointer) +
+         rule.end_bytes();
 }
 
 // The lowest word of the frame that a step reads.
@@ -129,8 +142,8 @@ struct Cursor {
   return end - std::max<uintptr_t>(kWordBytes, rule.saved_bytes());
 }
 
-// Steps on for as long as frames are plain and end by `readable_end`. Returns the rule that it stopped at. The
-// loop makes no call, so that it stays in registers.
+// Steps on for as long as frames are plain and end by `readable_end`. Returns the rule that it stopped at.
+// The loop makes no call, so that it stays in registers.
 [[gnu::always_inline]] inline Rule walk_within(Cursor& cursor, uintptr_t readable_end, auto rule_of) {
   Cursor at = cursor;
   for (;; at.depth++) {
@@ -141,7 +154,8 @@ struct Cursor {
     bool may_step = true;
     if (rule.shape() != Shape::by_stack_pointer) [[unlikely]] {
       end = end_of(at.frame, rule);
-      may_step = is_plain(rule) && end > at.frame.stack_pointer && first_word(end, rule) >= at.frame.stack_pointer;
+      may_step =
+          is_plain(rule) && end > at.frame.stack_pointer && first_word(end, rule) >= at.frame.stack_pointer;
     }
     if (!may_step || end > readable_end) [[unlikely]] {
       cursor = at;
@@ -159,15 +173,17 @@ struct Cursor {
   const uintptr_t end = end_of(frame, rule);
   const uintptr_t first = first_word(end, rule);
   const uintptr_t last = end - kWordBytes;
-  return end > frame.stack_pointer && first >= frame.stack_pointer && end % kWordBytes == 0 && is_readable(last, 0) &&
+  return end > frame.stack_pointer && first >= frame.stack_pointer && end % kWordBytes == 0 &&
+         is_readable(last, 0) &&
          (first / kSmallestPageBytes == last / kSmallestPageBytes || is_readable(first, 0));
 }
 
 // Calls `rule_of(depth, address)` for each frame. Returns their number, or 0 if the walk cannot be finished.
 [[gnu::always_inline]] inline size_t walk(const arch::Frame& start, uint64_t& hash, auto rule_of) {
   Cursor cursor{start, hash, 0};
-  uintptr_t readable_end =
-      is_on_own_stack(start.stack_pointer) ? local.stack_high : round_up(start.stack_pointer, kSmallestPageBytes);
+  uintptr_t readable_end = is_on_own_stack(start.stack_pointer)
+                               ? local.stack_high
+                               : round_up(start.stack_pointer, kSmallestPageBytes);
   for (;;) {
     const Rule rule = walk_within(cursor, readable_end, rule_of);
     if (rule.shape() != Shape::outermost && !is_plain(rule)) return 0;
@@ -191,14 +207,16 @@ bool hash_stack(const arch::Frame& start, uint64_t code_epoch, uint64_t& hash) {
 size_t read_stack(const arch::Frame& start, uint64_t code_epoch, uint64_t& hash,
                   std::span<uintptr_t, kMaxWalkDepth> addresses) {
   const uint64_t epoch_hash = hash_with(0, code_epoch);
-  return walk(start, hash,
-              [&](size_t depth, uintptr_t address) { return learn_rule(addresses[depth] = address, epoch_hash); });
+  return walk(start, hash, [&](size_t depth, uintptr_t address) {
+    return learn_rule(addresses[depth] = address, epoch_hash);
+  });
 }
 
 bool leads_somewhere(_Unwind_Context* frame, uint64_t code_epoch) {
   int is_interrupted = 0;
   const uintptr_t next_address = _Unwind_GetIPInfo(frame, &is_interrupted);
-  const Rule rule = learn_rule(is_interrupted != 0 ? next_address + 1 : next_address, hash_with(0, code_epoch));
+  const Rule rule =
+      learn_rule(is_interrupted != 0 ? next_address + 1 : next_address, hash_with(0, code_epoch));
   // Only compilers and libc write expressions.
   if (rule.shape() == Shape::expression) return true;
   if (rule.shape() == Shape::outermost || rule.shape() == Shape::guessed) return false;

@@ -1,5 +1,5 @@
-// Walking a stack by what the unwind tables say of each return address. libgcc reads each rule once, and it is
-// cached. That is many times faster than a general unwinder.
+// Walking a stack by what the unwind tables say of each return address. libgcc reads each rule once, and it
+// is cached. That is many times faster than a general unwinder.
 //
 // `code_epoch` must change whenever code has been unloaded.
 #pragma once

@@ -16,6 +16,7 @@ struct FrameNode {
   uint64_t location;
   uint32_t first_callee;
   uint32_t siblings[2];
+  uint32_t newest_site;
 };
 constinit IdTable<FrameNode> frame_nodes;
 // A fork starts a tree of its own.
@@ -52,7 +53,8 @@ uint32_t add_frames(uint32_t caller_id, std::span<const format::Location> locati
   std::ranges::copy(locations, trace::trailing<format::Location>(*record));
   trace::commit(*record);
   for (uint32_t i = 0; i < count; i++)
-    frame_nodes[first_id + i] = {std::bit_cast<uint64_t>(locations[i]), i + 1 < count ? first_id + i + 1 : 0, {}};
+    frame_nodes[first_id + i] = {
+        std::bit_cast<uint64_t>(locations[i]), i + 1 < count ? first_id + i + 1 : 0, {}, 0};
   return first_id;
 }
 
@@ -75,6 +77,10 @@ uint32_t intern_frames(std::span<const format::Location> locations) {
   // equal stacks.
   replace(*link, 0, first_id);
   return first_id + static_cast<uint32_t>(locations.size()) - 1;
+}
+
+uint32_t& newest_site_of(uint32_t frame_id) {
+  return frame_nodes[frame_id].newest_site;
 }
 
 }  // namespace libstat

@@ -4,10 +4,10 @@
 #include <bit>
 
 #include "shim/format/history.h"
-#include "shim/platform/hash_trie.h"
 #include "shim/platform/per_image.h"
 #include "shim/platform/threading.h"
 #include "shim/stacks/blocks.h"
+#include "shim/stacks/frame_tree.h"
 #include "shim/stacks/frames.h"
 #include "shim/stacks/radix_array.h"
 
@@ -27,16 +27,17 @@ struct Site {
   SiteRecord* record;
   format::SiteHistoryRecord* history;
   uint64_t changed_tick;
-  bool is_shared;
+  uint32_t tid;       // 0 if threads share it
+  uint32_t older_id;  // of the same stack, on another thread
 };
 // Ids go on over a fork, so that an inherited block names none of the child's sites.
 constinit IdTable<Site> all_sites;
 
 struct State {
-  HashTrie<uint32_t> ids;  // by thread and frame
   format::SamplingRecord* record = nullptr;
   uint64_t start_ns = 0;
   uint32_t first_id = 0, owning_thread_count = 0, history_count = 0;
+  uint32_t newest_stackless_site = 0;
 };
 LIBSTAT_PER_IMAGE constinit State state;
 
@@ -46,20 +47,23 @@ uint32_t lose_site() {
 }
 
 uint32_t find_or_add_site(uint32_t frame_id, uint32_t tid) {
-  const uint64_t key = uint64_t{tid} << 32 | frame_id;
-  if (const uint32_t* known = state.ids.find(key); known != nullptr) return *known;
+  uint32_t& newest = frame_id == 0 ? state.newest_stackless_site : newest_site_of(frame_id);
+  for (uint32_t id = load(newest); id != 0; id = all_sites[id].older_id) {
+    if (all_sites[id].tid == tid) return id;
+  }
   // Once the ids have run out, a record would only waste room.
   if (all_sites.size() >= IdTable<Site>::kMaxId) return lose_site();
   auto* record = trace::add<SiteRecord>();
   if (record == nullptr) return 0;
   const uint32_t id = all_sites.add(1);
   if (id == 0) return lose_site();
-  all_sites[id] = {record, nullptr, 0, tid == 0};
+  Site& site = all_sites[id] = {record, nullptr, 0, tid, 0};
   record->frame_id = frame_id;
   record->id = id;
   record->tid = static_cast<int32_t>(tid);
   trace::commit(*record);
-  state.ids.insert(key, id);
+  do site.older_id = load(newest);
+  while (!replace(newest, site.older_id, id));
   return id;
 }
 
@@ -176,11 +180,12 @@ void count_allocation(const format::BlockSample& sample, size_t slop_bytes) {
   Site& site = all_sites[sample.site_id];
   SiteRecord& record = *site.record;
   const auto bytes = static_cast<int64_t>(sample.requested_bytes);
+  const bool is_shared = site.tid == 0;
   before_change(site, sample.site_id, sample.birth_ns);
-  add(record.sample_count, 1, site.is_shared);
-  apply(sample.weight, Change{record.allocation_count, 1, site.is_shared},
-        Change{record.allocated_bytes, bytes, site.is_shared},
-        Change{record.slop_bytes, static_cast<int64_t>(slop_bytes), site.is_shared},
+  add(record.sample_count, 1, is_shared);
+  apply(sample.weight, Change{record.allocation_count, 1, is_shared},
+        Change{record.allocated_bytes, bytes, is_shared},
+        Change{record.slop_bytes, static_cast<int64_t>(slop_bytes), is_shared},
         Change{record.live_count, 1, has_other_threads()},
         Change{record.live_bytes, bytes, has_other_threads()});
 }
@@ -192,7 +197,7 @@ void count_free(const format::BlockSample& sample, bool is_short_lived, uint64_t
   before_change(site, sample.site_id, now_ns);
   apply(sample.weight, Change{record.live_count, -1, has_other_threads()},
         Change{record.live_bytes, -static_cast<int64_t>(sample.requested_bytes), has_other_threads()});
-  if (is_short_lived) apply(sample.weight, Change{record.short_lived_count, 1, site.is_shared});
+  if (is_short_lived) apply(sample.weight, Change{record.short_lived_count, 1, site.tid == 0});
 }
 
 }  // namespace libstat::sites
