@@ -12,7 +12,7 @@ namespace libstat {
 // False if the block is outside the window. Nothing may be written to the trace before this has said true.
 template <WindowKind kKind>
 [[gnu::always_inline]] inline bool find_cell(const void* address, int8_t*& cell) {
-  const uintptr_t offset = shadow::offset_in_window<kKind>(address);
+  const uintptr_t offset = shadow::offset_in_window(kKind, address);
   if (offset >= local.thread->shadow.window_cells[kKind]) [[unlikely]]
     return false;
   cell = reinterpret_cast<int8_t*>(opaque(offset) + address_of(local.windows[kKind]));
@@ -68,6 +68,15 @@ template <bool kPlain>
 [[gnu::noinline]] void* count_measured(void* address, size_t bytes, auto... resize) {
   if (address == nullptr) return nullptr;
   return count_sized<false>(address, bytes, {bytes, allocator.usable_size(address)}, resize...);
+}
+
+// For a call that came the long way only to be timed, or that the hot path does not suit.
+[[gnu::noinline]] inline void* count_any(void* address, size_t bytes, bool is_plain) {
+  if (local.inside == Inside::program) {
+    if (bytes < open_gates.chunk_bytes) return count_chunk(address, bytes);
+    if (is_plain && bytes < open_gates.learned_bytes) return count_learned(address, bytes);
+  }
+  return count_allocation(address, bytes, is_plain);
 }
 
 // Each takes a block out of the shadow memory and the balance. It comes before the real call: after it,

@@ -29,7 +29,7 @@ template <class Real>
   if (address == nullptr) return nullptr;
   if (allocator.tell_caller != nullptr) allocator.tell_caller(address, __builtin_return_address(0));
   clear_for_scan(address, bytes, 0);
-  return count_allocation(address, bytes, is_plain);
+  return count_any(address, bytes, is_plain);
 }
 
 // `kPlain` is for malloc and calloc, whose block is of the class of its size.

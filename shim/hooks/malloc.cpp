@@ -13,7 +13,8 @@ namespace {
 }
 
 // The realloc failed, so the old block is live after all.
-[[gnu::cold]] void* restore_compact(void* address, Block block) {
+[[gnu::cold]] void* restore_compact(void* address, size_t bytes) {
+  const Block block = measure_block(address, bytes, false);
   put_block(address, block);
   if (Thread* thread = current_thread(); thread != nullptr) {
     thread->record->heap.slop_bytes += static_cast<int64_t>(block.slop_bytes);
@@ -25,18 +26,18 @@ namespace {
 // Taking the old size off first cannot change the peak, while the balance stays within its threshold.
 template <bool kChunks>
 [[gnu::noinline]] void* reallocate_compact(void* old_address, size_t bytes) {
+  const format::ResizeScope resizing;
   format::HeapCounters& counters = *local.counters;
   const auto fits = [&](int64_t old_bytes) {
     return counters.balance.room + old_bytes <= local.thread->batch.threshold_bytes;
   };
-  const format::ResizeScope resizing;
   Block old;
   if (bytes == 0 || !(kChunks ? retire_chunk(counters, old_address, old, fits)
                               : retire_sized(counters, old_address, old, fits))) [[unlikely]]
     return reallocate_generally(old_address, bytes);
   void* address = LIBSTAT_KNOWN_NEXT(realloc)(old_address, bytes);
   if (address == nullptr) [[unlikely]]
-    return restore_compact(old_address, {old.requested_bytes, old.slop_bytes});
+    return restore_compact(old_address, old.requested_bytes);
   const Resize resize(address != old_address, old.requested_bytes, bytes);
   if (kChunks) return count_chunk(address, bytes, resize);
   if (bytes >= gates.learned_bytes || !allocator.resizes_plainly) [[unlikely]]

@@ -136,7 +136,7 @@ uintptr_t directory_address() {
   return address_of(&directory);
 }
 
-bool aim(Thread& thread, WindowKind kind, const void* address) {
+bool move_window(Thread& thread, WindowKind kind, const void* address) {
   const uintptr_t leaf = (address_of(address) >> cell_shift(kind)) / kLeafCells;
   if (cells_of(leaf) == nullptr) return false;
   const Leaves leaves = joined_with(leaf);
@@ -149,8 +149,9 @@ bool aim(Thread& thread, WindowKind kind, const void* address) {
   local.windows[kind] = cells_of(leaves.first) + skipped;
   thread.slot->window_starts[kind] =
       leaves.first * kLeafCells + skipped + (address_of(&thread) >> cell_shift(kind));
-  store(thread.shadow.window_cells[kind],
-        (leaves.end - leaves.first) * kLeafCells - skipped - (format::kMaxBlockCells - 1));
+  thread.shadow.aimed_cells[kind] =
+      (leaves.end - leaves.first) * kLeafCells - skipped - (format::kMaxBlockCells - 1);
+  store(thread.shadow.window_cells[kind], thread.shadow.aimed_cells[kind]);
   return true;
 }
 

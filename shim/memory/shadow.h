@@ -26,17 +26,25 @@ constexpr unsigned cell_shift(WindowKind kind) {
 
 // A window's start counts from the address of its Thread, which is far greater than any window's length. So a
 // start of 0, as in a trace that was wiped, holds no block.
-template <WindowKind kKind>
-[[gnu::always_inline]] inline uintptr_t offset_in_window(const void* address) {
-  constexpr size_t kBytesBefore = offsetof(trace::ThreadSlot, record) + offsetof(format::ThreadRecord, heap) -
-                                  offsetof(trace::ThreadSlot, window_starts) - kKind * sizeof(uintptr_t);
-  const uintptr_t start = word_at(address_of(local.counters) - kBytesBefore);
-  return ((address_of(address) + address_of(local.thread)) >> cell_shift(kKind)) - start;
+[[gnu::always_inline]] inline uintptr_t offset_in_window(WindowKind kind, const void* address) {
+  const size_t bytes_before = offsetof(trace::ThreadSlot, record) + offsetof(format::ThreadRecord, heap) -
+                              offsetof(trace::ThreadSlot, window_starts) - kind * sizeof(uintptr_t);
+  const uintptr_t start = word_at(address_of(local.counters) - bytes_before);
+  return ((address_of(address) + address_of(local.thread)) >> cell_shift(kind)) - start;
 }
 
 // Moves one of the calling thread's windows onto the block, if its leaf is mapped. The cells that any block
 // in a window may own are mapped too.
-bool aim(Thread& thread, WindowKind kind, const void* address);
+bool move_window(Thread& thread, WindowKind kind, const void* address);
+
+// The same, but quick if the window need only be opened again.
+inline bool aim(Thread& thread, WindowKind kind, const void* address) {
+  // A Thread passes from an ended thread to a new one, which has no window yet.
+  if (local.windows[kind] == nullptr || offset_in_window(kind, address) >= thread.shadow.aimed_cells[kind])
+    return move_window(thread, kind, address);
+  thread.shadow.window_cells[kind] = thread.shadow.aimed_cells[kind];
+  return true;
+}
 
 inline void close_windows(Thread& thread) {
   std::ranges::fill(thread.shadow.window_cells, 0);

@@ -17,6 +17,7 @@ static_assert(kWindowKindCount <= std::extent_v<decltype(trace::ThreadSlot::wind
 
 struct ShadowState {
   uintptr_t window_cells[kWindowKindCount];
+  uintptr_t aimed_cells[kWindowKindCount];  // the length that a closed window had
   uint32_t window_moves;
 };
 
