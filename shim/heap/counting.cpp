@@ -47,7 +47,7 @@ void note_shared_mapping(const void* address) {
   if (allocator.shared_mapping == nullptr) return;
   const AddressRange range = allocator.shared_mapping(address);
   if (range.bytes != 0 && !mappings::is_allocators(address_of(address)))
-    mappings::assign(range.start, range.bytes, mappings::kAllocator);
+    mappings::assign_arena(range.start, range.bytes);
 }
 
 void sample_block(Work& work, const void* address, uint32_t weight) {
