@@ -9,6 +9,7 @@ namespace libstat::format {
 enum LockFlag : uint32_t {
   kOpenMp = 1U << 0,     // a lock, critical section or barrier of an OpenMP runtime
   kManyLocks = 1U << 1,  // stands for all the locks past the table's limit that were made at one place
+  kCriticalSection = 1U << 2,
 };
 
 // What is known of a lock besides its waits.
@@ -64,11 +65,14 @@ enum WaitFlag : uint32_t {
   kJoin = 1U << 5,             // for the thread whose pthread_t is the address; it has no kind
   kInOpenMp = 1U << 6,         // inside an OpenMP runtime
   kRememberedStack = 1U << 7,  // the stack is that of an earlier call from the same place and depth
+  kForCriticalSection = 1U << 8,
 };
 
 struct CurrentWait {
   uint64_t since_ns;  // stored last; 0 if the thread is not waiting
   uint64_t address;
+  uint64_t listed_address;  // of its LockRecord, which differs past the table's limit
+  uint64_t return_address;
   uint64_t mutex;  // that a condition wait must take back
   SyncKind kind;
   uint32_t flags;  // WaitFlag
@@ -84,14 +88,15 @@ struct ThreadLocksRecord {
   RecordHeader header;
   CurrentWait wait;
   int32_t tid;
-  uint32_t unused[3];
+  uint32_t is_in_unwatched_open_mp;  // not 0 if a runtime that the shim did not hook made this thread
+  uint64_t unused;
   uint64_t pthread_id;
   uint64_t handed_over;  // the last lock that it let go of on another thread's behalf
   Hold holds[kMaxHolds];
 };
 
 static_assert(sizeof(LockOriginRecord) == 32 && sizeof(WaitSiteRecord) == 64 &&
-                  sizeof(ThreadLocksRecord) == 528,
+                  sizeof(ThreadLocksRecord) == 544,
               "the layout changed: raise kTraceVersion");
 
 }  // namespace libstat::format

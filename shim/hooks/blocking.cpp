@@ -153,4 +153,9 @@ LIBSTAT_HOOK(int, pthread_yield, ()) {
   return hook_sched_yield();
 }
 
+LIBSTAT_C11_NAME(cnd_wait);
+LIBSTAT_C11_NAME(cnd_timedwait);
+LIBSTAT_C11_NAME(thrd_join);
+LIBSTAT_C11_NAME(thrd_yield);
+
 }  // namespace libstat

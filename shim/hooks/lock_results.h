@@ -39,3 +39,7 @@ inline int to_c11(int error) {
 }
 
 }  // namespace libstat
+
+// Older code has variables called mtx_lock and the like. This is LIBSTAT_COMMON_WORD for C11's two versions.
+#define LIBSTAT_C11_NAME(name) \
+  asm(".symver " #name ", " #name "@GLIBC_2.28\n.symver " #name ", " #name "@GLIBC_2.34, remove")

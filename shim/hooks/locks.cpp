@@ -5,6 +5,7 @@
 #include "shim/hooks/lock_results.h"
 #include "shim/hooks/next.h"
 #include "shim/platform/elf.h"
+#include "shim/platform/threading.h"
 #include "shim/sync/glibc_locks.h"
 #include "shim/sync/origins.h"
 #include "shim/sync/waits.h"
@@ -82,8 +83,8 @@ template <class Block>
 // With one thread, glibc's lock needs no atomic instruction, while its trylock always has one.
 [[gnu::always_inline]] inline bool is_free_for_sole_thread(const pthread_mutex_t* mutex) {
   const Mutex& fields = glibc::fields_of(mutex);
-  return local.thread == all_threads && local.thread->next == nullptr && libc_locks.has_glibc_layout &&
-         fields.lock == 0 && (fields.kind & Mutex::kProcessShared) == 0;
+  return is_single_threaded() && libc_locks.has_glibc_layout && fields.lock == 0 &&
+         (fields.kind & Mutex::kProcessShared) == 0;
 }
 
 template <class Block>
@@ -210,5 +211,12 @@ LIBSTAT_LIFE_HOOKS(LIBSTAT_HOOK, mutex, pthread_mutex_init, pthread_mutex_unlock
 LIBSTAT_LIFE_HOOKS(LIBSTAT_HOOK, rwlock, pthread_rwlock_init, pthread_rwlock_unlock, pthread_rwlock_destroy)
 LIBSTAT_LIFE_HOOKS(LIBSTAT_HOOK, spinlock, pthread_spin_init, pthread_spin_unlock, pthread_spin_destroy)
 LIBSTAT_LIFE_HOOKS(LIBSTAT_LIBC_HOOK, mutex, mtx_init, mtx_unlock, mtx_destroy)
+
+LIBSTAT_C11_NAME(mtx_init);
+LIBSTAT_C11_NAME(mtx_lock);
+LIBSTAT_C11_NAME(mtx_trylock);
+LIBSTAT_C11_NAME(mtx_timedlock);
+LIBSTAT_C11_NAME(mtx_unlock);
+LIBSTAT_C11_NAME(mtx_destroy);
 
 }  // namespace libstat

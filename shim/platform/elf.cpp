@@ -118,11 +118,14 @@ bool LoadedObject::defines(uint32_t index, const char* name, bool default_versio
   return default_version != is_hidden || (is_hidden && file_name().starts_with("libc_malloc_debug"));
 }
 
-const Elf64_Sym* LoadedObject::symbol(const char* name, bool default_version) const {
+const Elf64_Sym* LoadedObject::symbol(const char* name, bool default_version, const Elf64_Sym* after) const {
+  const auto is_wanted = [&](uint32_t index) {
+    return (after == nullptr || symbols_ + index > after) && defines(index, name, default_version);
+  };
   if (gnu_hash_ == nullptr) {
     const auto* old_hash = dynamic_table<uint32_t>(DT_HASH);
     for (uint32_t index = 0; old_hash != nullptr && index < old_hash[1]; index++) {
-      if (defines(index, name, default_version)) return symbols_ + index;
+      if (is_wanted(index)) return symbols_ + index;
     }
     return nullptr;
   }
@@ -133,7 +136,7 @@ const Elf64_Sym* LoadedObject::symbol(const char* name, bool default_version) co
   const uint32_t* buckets = gnu_hash_ + 4 + size_t{2} * gnu_hash_[2];
   const uint32_t* chains = buckets + gnu_hash_[0] - gnu_hash_[1];
   for (uint32_t index = gnu_hash_[0] == 0 ? 0 : buckets[hash % gnu_hash_[0]]; index != 0; index++) {
-    if ((chains[index] | 1) == (hash | 1) && defines(index, name, default_version)) return symbols_ + index;
+    if ((chains[index] | 1) == (hash | 1) && is_wanted(index)) return symbols_ + index;
     if ((chains[index] & 1) != 0) break;
   }
   return nullptr;

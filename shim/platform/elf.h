@@ -35,8 +35,9 @@ class LoadedObject {
   [[nodiscard]] std::span<const Elf64_Phdr> segments() const;
   [[nodiscard]] std::span<const uint8_t> build_id() const;
 
-  // Its own definition of `name`: the default version, or else the one that is not.
-  [[nodiscard]] const Elf64_Sym* symbol(const char* name, bool default_version = true) const;
+  // Its own definition of `name`: the default version, or else the first past `after` that is not.
+  [[nodiscard]] const Elf64_Sym* symbol(const char* name, bool default_version = true,
+                                        const Elf64_Sym* after = nullptr) const;
   [[nodiscard]] void* function(const char* name, bool default_version = true) const;
 
   // The slots through which it reaches other objects' symbols.

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "shim/platform/arena.h"
+#include "shim/platform/elf.h"
 #include "shim/sync/wait_sites.h"
 
 namespace libstat {
@@ -76,8 +77,11 @@ void start_waits(Thread& thread) {
   format::ThreadLocksRecord* record = thread.sync.held_lock_count == 0 ? thread.sync.record : nullptr;
   thread.sync = {};
   thread.sync.record = record;
-  // Another thread may be joining this one, and knows only its pthread_t.
-  if (thread.next != nullptr) locks_record(thread);
+  // A later thread needs its record at once: one that joins it knows only its pthread_t.
+  if (thread.next == nullptr || (record = locks_record(thread)) == nullptr) return;
+  const LoadedObject maker = LoadedObject::containing(reinterpret_cast<const void*>(thread.life.routine));
+  if (maker && maker.bias() != watched_open_mp_bias && maker.symbol(kOpenMpSymbol) != nullptr)
+    record->is_in_unwatched_open_mp = 1;
 }
 
 bool is_held_here(uintptr_t address) {

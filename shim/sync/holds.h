@@ -14,6 +14,11 @@ inline format::SyncCounters& counters_of(format::ThreadRecord& record, SyncKind 
 // Sets the thread's record up if need be. Null for want of memory.
 format::ThreadLocksRecord* locks_record(Thread& thread);
 
+// Every OpenMP runtime defines this.
+inline constexpr const char* kOpenMpSymbol = "GOMP_barrier";
+// Of the runtime whose calls reach the hooks, or 0.
+inline constinit uintptr_t watched_open_mp_bias = 0;
+
 // For a thread that starts. It may have been handed the state of one that ended.
 void start_waits(Thread& thread);
 

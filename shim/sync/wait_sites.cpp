@@ -68,8 +68,10 @@ void add_origin(const KnownLock& lock, uint32_t flags, uintptr_t made_at) {
   trace::commit(*record);
   if (address == 0) return lock;
   if (!is_full) record->location = location_of(address);
-  const bool is_open_mp = (call.flags & format::kInOpenMp) != 0;
-  add_origin(*lock, (is_full ? format::kManyLocks : 0U) | (is_open_mp ? format::kOpenMp : 0U), made_at);
+  uint32_t flags = is_full ? format::kManyLocks : 0U;
+  if ((call.flags & format::kInOpenMp) != 0) flags |= format::kOpenMp;
+  if ((call.flags & format::kForCriticalSection) != 0) flags |= format::kCriticalSection;
+  add_origin(*lock, flags, made_at);
   return lock;
 }
 

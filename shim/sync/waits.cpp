@@ -30,13 +30,15 @@ void open_wait(Thread& thread, const OpenWait& prepared) {
   wait.start_ns = now_ns();
   if (wait.lock != nullptr && is_lock(call.kind))
     wait.queue = join_queue(call.address, *wait.lock, wait.start_ns);
+  const uintptr_t listed_address = wait.lock == nullptr ? 0 : wait.lock->address;
   if (shown != nullptr) {
-    shown->wait = {0, call.address, call.mutex, call.kind, call.flags, wait.frame_id, call.owner_tid};
+    shown->wait = {0,          call.address,  listed_address, call.site.return_address, call.mutex, call.kind,
+                   call.flags, wait.frame_id, call.owner_tid};
     store(shown->wait.since_ns, wait.start_ns);
   }
   if (has_flag(call, format::kJoin)) return;
   thread.record->waiting_kind = call.kind;
-  thread.record->waiting_address = wait.lock == nullptr ? 0 : wait.lock->address;
+  thread.record->waiting_address = listed_address;
   store(thread.record->waiting_since_ns, wait.start_ns);
 }
 
