@@ -81,9 +81,10 @@ Json page_thread_table(const Run& run) {
 
 Json page_lock_table(const Run& run, Symbolizer& symbolizer) {
   const std::vector<RankedLock> locks = rank_locks(run).contended;
-  const std::string caption =
-      locks.empty() ? "No contended lock was seen."
-                    : "Contended locks, each with one long waiter." + top_rows_text(kPageLocks, locks.size());
+  const std::string caption = locks.empty()
+                                  ? "No contended lock was seen."
+                                  : "Contended locks, each with the code that held it and waited for it." +
+                                        top_rows_text(kPageLocks, locks.size());
   return page_table("Locks", caption, lock_table({run, symbolizer, kPageLocks, kPageScreen}, locks, "Lock"));
 }
 

@@ -5,6 +5,21 @@
 #include "reporter/symbols/locks.h"
 
 namespace libstat {
+namespace {
+
+// They add up to the lock's totals. A trace of format 1 has one stack for all of a lock's waits.
+std::vector<WaitShare> waits_by_stack(const Lock& lock) {
+  std::vector<WaitShare> shares = lock.waiters;
+  WaitShare rest{shares.empty() ? lock.stack : StackId(), 0, lock.wait_count, lock.wait_seconds};
+  for (const WaitShare& share : shares) {
+    rest.count -= std::min(rest.count, share.count);
+    rest.seconds -= std::min(rest.seconds, share.seconds);
+  }
+  if (rest.count != 0) shares.push_back(rest);
+  return shares;
+}
+
+}  // namespace
 
 Profile collect_profile(const Run& run, Symbolizer& symbolizer, Measure measure) {
   // Viewers drop a sample without frames, and their totals would then fall short.
@@ -22,10 +37,12 @@ Profile collect_profile(const Run& run, Symbolizer& symbolizer, Measure measure)
     profile.samples.push_back({stack_of(*site.stacks, site.stack), site});
   }
   for (const auto& [process, lock] : rank_locks(run).contended) {
-    profile.samples.push_back({stack_of(process->stacks, lock->stack),
-                               {},
-                               lock->wait_count,
-                               static_cast<uint64_t>(std::round(lock->wait_seconds * 1e9))});
+    for (const WaitShare& waiter : waits_by_stack(*lock)) {
+      profile.samples.push_back({stack_of(process->stacks, waiter.stack),
+                                 {},
+                                 waiter.count,
+                                 static_cast<uint64_t>(std::round(waiter.seconds * 1e9))});
+    }
   }
   return profile;
 }

@@ -18,6 +18,7 @@ constexpr Number kNotableShareOfWall = 0.1;
 
 constexpr Number kLockShare = 0.25;  // of the time that threads ran or waited for locks
 constexpr uint64_t kFewestLockWaits = 3;
+constexpr Number kNotableIdleShare = 0.05;  // of all threads' time
 constexpr Number kAllocatorShare = 0.3;     // of CPU time
 constexpr Number kQueueRatio = 0.4;         // run-queue time over CPU time
 constexpr Number kLeastShareOfCpus = 0.15;  // that a program must use for its own threads to be the cause
@@ -37,12 +38,31 @@ bool is_notable(Number seconds, const Figures& figures) {
          seconds >= kNotableShareOfWall * figures[total_wall_seconds].value_or(0);
 }
 
+// The time that all the threads lived. Where some have lost their own records, the most that it can be.
+Number thread_seconds(const Process& process) {
+  const Number lifetime = process.last_seen_seconds - process.start_seconds;
+  Number seconds = 0;
+  for (const Thread& thread : process.threads) {
+    if (!thread.start_seconds) return lifetime * process.figures[peak_task_count].value_or(1);
+    seconds += thread.end_seconds.value_or(process.last_seen_seconds) - *thread.start_seconds;
+  }
+  return seconds;
+}
+
 std::optional<Finding> lock_verdict(const Figures& figures, std::span<const Process> processes, Number cpu) {
   Number waited = figures[lock_wait_seconds].value_or(0);
   uint64_t wait_count = 0;
+  Number idle = 0;
+  Number lived = 0;
   for (const Process& process : processes) {
+    // Those waits are endless, and have a line of their own.
+    if (!process.hang.deadlocks.empty()) return std::nullopt;
+    lived += thread_seconds(process);
     for (const Lock& lock : process.stacks.locks) {
-      if (!lock.contended) continue;
+      if (!lock.contended) {
+        idle += lock.wait_seconds;
+        continue;
+      }
       wait_count += lock.wait_count;
       if (lock.kind == format::SyncKind::futex) waited += lock.wait_seconds;
     }
@@ -54,10 +74,14 @@ std::optional<Finding> lock_verdict(const Figures& figures, std::span<const Proc
       std::max<Number>(wait_count, figures[lock_contended_count].value_or(0)) < kFewestLockWaits) {
     return std::nullopt;
   }
+  lived = std::max(lived, waited + idle);
+  const std::string idleness =
+      idle < kNotableIdleShare * lived ? "" : fmt::format(", and {} idle", percent_text(idle / lived, 0));
   return Finding{
       "lock_contention",
-      fmt::format("lock contention: threads spent {} of their time waiting for locks. Try: statreport locks",
-                  percent_text(share, 0))};
+      fmt::format(
+          "lock contention: threads spent {} of their time waiting for locks{}. Try: statreport locks",
+          percent_text(waited / lived, 0), idleness)};
 }
 
 std::optional<Finding> allocator_verdict(const Figures& figures, Number cpu) {

@@ -190,6 +190,13 @@ std::vector<Note> process_notes(const Process& process, const Image* image) {
       notes.push_back({note.code, name + " " + note.message, note.partial});
   }
   add_loss_notes(image->process.lost, name, notes);
+  if (std::any_of(image->thread_locks.begin(), image->thread_locks.end(),
+                  [](const auto& thread) { return thread.is_in_unwatched_open_mp != 0; })) {
+    notes.push_back({"openmp_not_observed",
+                     name + " loaded an OpenMP runtime after it started, so that one's waits were not seen; "
+                            "add the runtime to LD_PRELOAD",
+                     {"sync."}});
+  }
   if (process.end.kind == EndKind::unknown) {
     notes.push_back(
         {"end_not_observed",

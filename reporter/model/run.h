@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "reporter/model/figures.h"
+#include "reporter/model/hang.h"
 #include "reporter/model/stacks.h"
 
 namespace libstat {
@@ -106,6 +107,7 @@ struct Process : Account {
   End end;
   std::vector<Thread> threads;
   Stacks stacks;
+  Hang hang;
 };
 
 struct Run : Account {

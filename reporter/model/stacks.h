@@ -78,12 +78,24 @@ struct MappingSite {
   uint64_t resident_bytes = 0;
 };
 
+// One stack's part in a lock's waits: the time that it waited, or that others waited while it held the lock.
+struct WaitShare {
+  StackId stack;
+  int32_t tid = 0;  // of a waiter, if threads were told apart
+  uint64_t count = 0;
+  double seconds = 0;
+};
+
 // Waits still in progress are included.
 struct Lock {
   format::SyncKind kind{};
   std::optional<uint64_t> address;  // empty for the sum of those past the shim's limit
   Address location;
-  StackId stack;
+  uint32_t flags = 0;  // format::LockFlag
+  StackId made_at;     // the one frame that initialised it
+  StackId stack;       // that waited longest; in a trace of format 1, any that waited long
+  // Neither adds up to more than the lock's wait. A stack may come several times.
+  std::vector<WaitShare> waiters, holders;
   uint64_t wait_count = 0;
   double wait_seconds = 0;
   double max_wait_seconds = 0;

@@ -192,6 +192,10 @@ bool is_sound(const format::MappingSiteRecord& record) {
   return are_counts(record.call_count, record.total_bytes, record.mapped_bytes, record.resident_bytes);
 }
 
+bool is_sound(const format::ModuleRangeRecord& record) {
+  return record.start <= record.end;
+}
+
 bool is_sound(const format::LockRecord& record) {
   return is_sync_kind(record.kind) && are_counts(record.wait_count, record.wait_ns, record.max_wait_ns);
 }

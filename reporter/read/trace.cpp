@@ -49,6 +49,8 @@ class ImageReader {
         return add_child(record);
       case module:
         return add_module(record);
+      case module_range:
+        return add_plain(record, image_.module_ranges);
       case frames:
         return add_frames(record);
       case site:

@@ -44,6 +44,7 @@ struct Image {
   std::vector<format::SampleRecord> samples;  // oldest first
   std::vector<RecordedChild> children;
   std::vector<RecordedModule> modules;
+  std::vector<format::ModuleRangeRecord> module_ranges;
   std::vector<RecordedFrames> frames;
   std::vector<format::SiteRecord> sites;
   std::vector<format::SamplingRecord> sampling;  // one, from format 2

@@ -20,7 +20,13 @@ struct FastestGrowth {
 struct WaitedLock {
   std::string name;
   double wait_seconds = 0;
-  std::optional<std::string> waiter;
+  std::optional<std::string> waiter, holder;
+  double holder_share = 0;
+};
+
+struct DeadlockSummary {
+  size_t thread_count = 0;
+  std::optional<double> seconds;  // of the oldest deadlock
 };
 
 struct Highlights {
@@ -29,6 +35,7 @@ struct Highlights {
   const Process* peak_process = nullptr;  // if the sites are at its peak, and not at the tree's
   std::optional<FastestGrowth> growing;
   std::optional<WaitedLock> most_waited;
+  std::optional<DeadlockSummary> deadlock;
 };
 
 Highlights find_highlights(const Run& run, Symbolizer& symbolizer);

@@ -58,15 +58,22 @@ Json highlights_json(const Highlights& highlights) {
     growing = {{"site", fastest->label}, {"bytes_per_second", fastest->bytes_per_second}};
   Json lock;
   if (const auto& waited = highlights.most_waited) {
-    lock = {
-        {"name", waited->name}, {"wait_seconds", waited->wait_seconds}, {"site", or_null(waited->waiter)}};
+    lock = {{"name", waited->name},
+            {"wait_seconds", waited->wait_seconds},
+            {"site", or_null(waited->waiter)},
+            {"holder", or_null(waited->holder)},
+            {"holder_share", waited->holder ? Json(waited->holder_share) : Json()}};
   }
+  Json deadlock;
+  if (const auto& sum = highlights.deadlock)
+    deadlock = {{"thread_count", sum->thread_count}, {"seconds", or_null(sum->seconds)}};
   return {
       {"peak_process_id", highlights.peak_process != nullptr ? Json(highlights.peak_process->id) : Json()},
       {"peak_sites", sites},
       {"peak_sites_exact", highlights.peak_sites_exact},
       {"growing", growing},
-      {"most_waited", lock}};
+      {"most_waited", lock},
+      {"deadlock", deadlock}};
 }
 
 class ThreadJson {
@@ -132,14 +139,21 @@ Json highlights_schema() {
   const Json lock =
       schema_object({{"name", schema_value("string", "Its symbol or its address")},
                      {"wait_seconds", schema_value("number", "Time that threads waited for it")},
-                     {"site", schema_value("string?", "Where they waited")}},
+                     {"site", schema_value("string?", "Where they waited")},
+                     {"holder", schema_value("string?", "The code that held it for most of that")},
+                     {"holder_share", schema_value("number?", "The share of the wait that it caused")}},
                     schema_value("object?", "The lock that was waited for longest"));
+  const Json deadlock =
+      schema_object({{"thread_count", schema_value("integer", "Threads in any deadlock")},
+                     {"seconds", schema_value("number?", "How long the oldest has lasted")}},
+                    schema_value("object?", "Null if there is none"));
   return schema_object(
       {{"peak_process_id", schema_value("integer?", "Set if the sites are those at this process's own peak")},
        {"peak_sites", schema_array(site, "The largest sites at the peak")},
        {"peak_sites_exact", schema_value("boolean", "Whether every allocation was sampled")},
        {"growing", growing},
-       {"most_waited", lock}});
+       {"most_waited", lock},
+       {"deadlock", deadlock}});
 }
 
 }  // namespace

@@ -252,8 +252,20 @@ std::string culprit_lines(const Run& run, Symbolizer& symbolizer, const Terminal
   if (const auto& lock = highlights.most_waited) {
     std::vector<std::string> phrases{fitted_name(lock->name, 17, terminal),
                                      duration_text(lock->wait_seconds)};
-    if (lock->waiter) phrases.push_back("in " + fitted_name(*lock->waiter, 19, terminal));
+    if (lock->holder) {
+      const std::string lead = percent_text(lock->holder_share, 0) + " of it while ";
+      const std::string tail = " held it";
+      phrases.push_back(lead + fitted_name(*lock->holder, 16 + lead.size() + tail.size(), terminal) + tail);
+    } else {
+      if (lock->waiter) phrases.push_back("in " + fitted_name(*lock->waiter, 20, terminal));
+      phrases.emplace_back("holder unknown");
+    }
     text += list_lines("  Most waited:  ", phrases, 16, terminal);
+  }
+  if (const auto& deadlock = highlights.deadlock) {
+    text += fmt::format("  Deadlock:     {}{}. Try: statreport stuck\n",
+                        counted(deadlock->thread_count, "thread"),
+                        deadlock->seconds ? ", for " + duration_text(deadlock->seconds) : "");
   }
   return text;
 }

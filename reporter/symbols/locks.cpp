@@ -7,6 +7,7 @@
 
 #include "reporter/model/findings.h"
 #include "reporter/model/sync.h"
+#include "shim/format/locks.h"
 
 namespace libstat {
 namespace {
@@ -46,6 +47,14 @@ bool is_named_as_lock(const Stacks& stacks, const Lock& futex, Symbolizer& symbo
     if (const auto is_lock = names_a_lock(frame->function)) return *is_lock;
   }
   return names_a_lock(symbolizer.data_symbol(stacks, futex.location)).value_or(false);
+}
+
+// GCC names the lock of `omp critical(x)` ".gomp_critical_user_x", and clang adds ".var".
+std::string critical_section_name(std::string_view symbol) {
+  constexpr std::string_view kPrefix = ".gomp_critical_user_";
+  symbol.remove_prefix(symbol.starts_with(kPrefix) ? kPrefix.size() : symbol.size());
+  const std::string_view name = symbol.substr(0, symbol.find('.'));
+  return name.empty() ? "omp critical" : fmt::format("omp critical ({})", name);
 }
 
 }  // namespace
@@ -92,9 +101,17 @@ RankedLocks rank_locks(const Run& run) {
 std::string lock_name(const RankedLock& ranked, Symbolizer& symbolizer) {
   const Lock& lock = *ranked.lock;
   const std::string_view kind = sync_figures(lock.kind).name;
-  if (!lock.address) return fmt::format("(every other {})", kind);
-  return symbolizer.data_symbol(ranked.process->stacks, lock.location)
-      .value_or(fmt::format("{} at {:#x}", kind, *lock.address));
+  const Stacks& stacks = ranked.process->stacks;
+  if (!lock.address) {
+    const std::string place =
+        lock.made_at ? " made in " + frame_label(symbolizer.culprit(stacks, lock.made_at)) : "";
+    return fmt::format("(every other {}{})", kind, place);
+  }
+  const bool is_open_mp = (lock.flags & format::kOpenMp) != 0;
+  if (is_open_mp && lock.kind == format::SyncKind::barrier) return "omp barrier";
+  const std::optional<std::string> symbol = symbolizer.data_symbol(stacks, lock.location);
+  if ((lock.flags & format::kCriticalSection) != 0) return critical_section_name(symbol.value_or(""));
+  return symbol.value_or(fmt::format("{} at {:#x}", is_open_mp ? "omp lock" : kind, *lock.address));
 }
 
 }  // namespace libstat

@@ -8,6 +8,7 @@ namespace libstat {
 View processes_view();
 View threads_view();
 View locks_view();
+View stuck_view();
 View memory_view();
 View sizes_view();
 View timeline_view();
@@ -16,7 +17,7 @@ View leaks_view();
 
 std::vector<View> all_views() {
   return {
-      processes_view(), threads_view(),  locks_view(), memory_view(),
+      processes_view(), threads_view(),  locks_view(), stuck_view(), memory_view(),
       sizes_view(),     timeline_view(), sites_view(), leaks_view(),
   };
 }

@@ -6,7 +6,7 @@
 
 namespace libstat {
 
-// `title` heads the column of names.
+// Each lock, and under it the code that held it and waited for it. `title` heads the column of names.
 Table lock_table(const ViewRequest& request, const std::vector<RankedLock>& locks, const char* title);
 
 }  // namespace libstat

@@ -40,6 +40,7 @@ enum class RecordKind : uint32_t {
   site_history,
   mapping_tables,
   shadow,
+  module_range,
 };
 
 // The size is stored first and the kind last. A size of 0 ends the extent.

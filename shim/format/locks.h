@@ -6,6 +6,17 @@
 
 namespace libstat::format {
 
+// Where a module lay in memory, so that a bare return address can be named.
+struct ModuleRangeRecord {
+  static constexpr RecordKind kKind = RecordKind::module_range;
+  RecordHeader header;
+  uint64_t module_id;
+  uint64_t start;
+  uint64_t end;
+  uint64_t bias;
+  uint64_t unused;
+};
+
 enum LockFlag : uint32_t {
   kOpenMp = 1U << 0,     // a lock, critical section or barrier of an OpenMP runtime
   kManyLocks = 1U << 1,  // stands for all the locks past the table's limit that were made at one place
@@ -95,8 +106,8 @@ struct ThreadLocksRecord {
   Hold holds[kMaxHolds];
 };
 
-static_assert(sizeof(LockOriginRecord) == 32 && sizeof(WaitSiteRecord) == 64 &&
-                  sizeof(ThreadLocksRecord) == 544,
+static_assert(sizeof(ModuleRangeRecord) == 48 && sizeof(LockOriginRecord) == 32 &&
+                  sizeof(WaitSiteRecord) == 64 && sizeof(ThreadLocksRecord) == 544,
               "the layout changed: raise kTraceVersion");
 
 }  // namespace libstat::format

@@ -143,14 +143,14 @@ LIBSTAT_LIBC_HOOK(void, thrd_yield, ()) {
   LIBSTAT_NEXT(thrd_yield)();
 }
 
-LIBSTAT_HOOK(int, sched_yield, ()) {
+LIBSTAT_HOOK(long, sched_yield, LIBSTAT_ANY_PARAMETERS) {
   count_yield();
-  return LIBSTAT_NEXT(sched_yield)();
+  return LIBSTAT_NEXT(sched_yield)(a, b, c, d, e, f);
 }
 
 // In programs built before glibc 2.34.
-LIBSTAT_HOOK(int, pthread_yield, ()) {
-  return hook_sched_yield();
+LIBSTAT_HOOK(long, pthread_yield, LIBSTAT_ANY_PARAMETERS) {
+  return hook_sched_yield(a, b, c, d, e, f);
 }
 
 LIBSTAT_C11_NAME(cnd_wait);

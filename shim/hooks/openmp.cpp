@@ -15,48 +15,48 @@ namespace {
 // No entry point takes more than four integers or pointers.
 using EntryPoint = long (*)(long, long, long, long);
 
-enum class Action : uint8_t { enter, leave, set, test, unset, barrier };
+enum class OpenMpAction : uint8_t { enter, leave, set, test, unset, barrier };
 // What names the lock.
-enum class Key : uint8_t { first_argument, third_argument, unnamed_critical, atomic, call_site };
+enum class LockKey : uint8_t { first_argument, third_argument, unnamed_critical, atomic, call_site };
 
 struct OpenMpCall {
   char name[28];
-  Action action;
-  Key key;
+  OpenMpAction action;
+  LockKey key;
 };
 
 // clang-format off
 // Each `set` is followed by its `test`. The names that end in _ are Fortran's.
 constexpr OpenMpCall kOpenMpCalls[] = {
-    {"GOMP_critical_start", Action::enter, Key::unnamed_critical},
-    {"GOMP_critical_end", Action::leave, Key::unnamed_critical},
-    {"GOMP_critical_name_start", Action::enter, Key::first_argument},
-    {"GOMP_critical_name_end", Action::leave, Key::first_argument},
-    {"GOMP_atomic_start", Action::enter, Key::atomic},
-    {"GOMP_atomic_end", Action::leave, Key::atomic},
-    {"__kmpc_critical", Action::enter, Key::third_argument},
-    {"__kmpc_critical_with_hint", Action::enter, Key::third_argument},
-    {"__kmpc_end_critical", Action::leave, Key::third_argument},
-    {"omp_set_lock", Action::set, Key::first_argument},
-    {"omp_test_lock", Action::test, Key::first_argument},
-    {"omp_unset_lock", Action::unset, Key::first_argument},
-    {"omp_set_lock_", Action::set, Key::first_argument},
-    {"omp_test_lock_", Action::test, Key::first_argument},
-    {"omp_unset_lock_", Action::unset, Key::first_argument},
-    {"omp_set_nest_lock", Action::set, Key::first_argument},
-    {"omp_test_nest_lock", Action::test, Key::first_argument},
-    {"omp_unset_nest_lock", Action::unset, Key::first_argument},
-    {"omp_set_nest_lock_", Action::set, Key::first_argument},
-    {"omp_test_nest_lock_", Action::test, Key::first_argument},
-    {"omp_unset_nest_lock_", Action::unset, Key::first_argument},
-    {"GOMP_barrier", Action::barrier, Key::call_site},
-    {"GOMP_barrier_cancel", Action::barrier, Key::call_site},
-    {"GOMP_loop_end", Action::barrier, Key::call_site},
-    {"GOMP_loop_end_cancel", Action::barrier, Key::call_site},
-    {"GOMP_sections_end", Action::barrier, Key::call_site},
-    {"GOMP_sections_end_cancel", Action::barrier, Key::call_site},
-    {"__kmpc_barrier", Action::barrier, Key::call_site},
-    {"__kmpc_cancel_barrier", Action::barrier, Key::call_site}};
+    {"GOMP_critical_start", OpenMpAction::enter, LockKey::unnamed_critical},
+    {"GOMP_critical_end", OpenMpAction::leave, LockKey::unnamed_critical},
+    {"GOMP_critical_name_start", OpenMpAction::enter, LockKey::first_argument},
+    {"GOMP_critical_name_end", OpenMpAction::leave, LockKey::first_argument},
+    {"GOMP_atomic_start", OpenMpAction::enter, LockKey::atomic},
+    {"GOMP_atomic_end", OpenMpAction::leave, LockKey::atomic},
+    {"__kmpc_critical", OpenMpAction::enter, LockKey::third_argument},
+    {"__kmpc_critical_with_hint", OpenMpAction::enter, LockKey::third_argument},
+    {"__kmpc_end_critical", OpenMpAction::leave, LockKey::third_argument},
+    {"omp_set_lock", OpenMpAction::set, LockKey::first_argument},
+    {"omp_test_lock", OpenMpAction::test, LockKey::first_argument},
+    {"omp_unset_lock", OpenMpAction::unset, LockKey::first_argument},
+    {"omp_set_lock_", OpenMpAction::set, LockKey::first_argument},
+    {"omp_test_lock_", OpenMpAction::test, LockKey::first_argument},
+    {"omp_unset_lock_", OpenMpAction::unset, LockKey::first_argument},
+    {"omp_set_nest_lock", OpenMpAction::set, LockKey::first_argument},
+    {"omp_test_nest_lock", OpenMpAction::test, LockKey::first_argument},
+    {"omp_unset_nest_lock", OpenMpAction::unset, LockKey::first_argument},
+    {"omp_set_nest_lock_", OpenMpAction::set, LockKey::first_argument},
+    {"omp_test_nest_lock_", OpenMpAction::test, LockKey::first_argument},
+    {"omp_unset_nest_lock_", OpenMpAction::unset, LockKey::first_argument},
+    {"GOMP_barrier", OpenMpAction::barrier, LockKey::call_site},
+    {"GOMP_barrier_cancel", OpenMpAction::barrier, LockKey::call_site},
+    {"GOMP_loop_end", OpenMpAction::barrier, LockKey::call_site},
+    {"GOMP_loop_end_cancel", OpenMpAction::barrier, LockKey::call_site},
+    {"GOMP_sections_end", OpenMpAction::barrier, LockKey::call_site},
+    {"GOMP_sections_end_cancel", OpenMpAction::barrier, LockKey::call_site},
+    {"__kmpc_barrier", OpenMpAction::barrier, LockKey::call_site},
+    {"__kmpc_cancel_barrier", OpenMpAction::barrier, LockKey::call_site}};
 // clang-format on
 constexpr size_t kOpenMpCallCount = std::size(kOpenMpCalls);
 
@@ -76,15 +76,15 @@ int32_t count_entrants(uintptr_t address, int32_t change) {
   return count == nullptr ? 0 : fetch_add(*count, change);
 }
 
-uintptr_t address_by(Key key, long first, long third, CallSite site) {
+uintptr_t address_by(LockKey key, long first, long third, CallSite site) {
   switch (key) {
-    case Key::first_argument:
+    case LockKey::first_argument:
       return static_cast<uintptr_t>(first);
-    case Key::third_argument:
+    case LockKey::third_argument:
       return static_cast<uintptr_t>(third);
-    case Key::unnamed_critical:
+    case LockKey::unnamed_critical:
       return address_of(&open_mp.unnamed_critical);
-    case Key::atomic:
+    case LockKey::atomic:
       return address_of(&open_mp.atomic);
     default:
       return site.return_address;
@@ -103,19 +103,19 @@ uintptr_t address_by(Key key, long first, long third, CallSite site) {
     return result;
   };
   switch (call.action) {
-    case Action::enter:
+    case OpenMpAction::enter:
       return count_entrants(address, 1) > 0 ? wait(SyncKind::mutex, format::kForCriticalSection)
                                             : taken(real());
-    case Action::set:
+    case OpenMpAction::set:
       return static_cast<int>(open_mp.real[index + 1](a, b, c, d)) != 0 ? taken(0) : wait(SyncKind::mutex, 0);
-    case Action::test:
+    case OpenMpAction::test:
       if (const long result = real(); static_cast<int>(result) != 0) return taken(result);
       count_failed_tries(SyncKind::mutex);
       return 0;
-    case Action::leave:
+    case OpenMpAction::leave:
       count_entrants(address, -1);
       [[fallthrough]];
-    case Action::unset:
+    case OpenMpAction::unset:
       if (drop_last_hold(address)) return real();
       return release_slowly(address, site, [=] { return real(), 0; });
     default:
@@ -162,7 +162,7 @@ void redefine_open_mp_call(Patch& patch, const LoadedObject& runtime, size_t ind
   if (!runtime || current_thread() == nullptr) return;
   for (size_t index = kOpenMpCallCount; index-- > 0;) {
     const OpenMpCall& call = kOpenMpCalls[index];
-    if (call.action != Action::set || open_mp.real[index + 1] != nullptr)
+    if (call.action != OpenMpAction::set || open_mp.real[index + 1] != nullptr)
       open_mp.real[index] = reinterpret_cast<EntryPoint>(runtime.function(call.name));
   }
   // The runtime's calls to itself are part of one call of the program's.

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "shim/format/locks.h"
 #include "shim/format/text.h"
 #include "shim/platform/critical_section.h"
 #include "shim/platform/elf.h"
@@ -103,6 +104,16 @@ uint16_t record_module(const LoadedObject& object) {
   return first != nullptr ? *first : static_cast<uint16_t>(id);
 }
 
+void record_range(uint16_t id, const dl_find_object& found) {
+  auto* record = id == 0 ? nullptr : trace::add<format::ModuleRangeRecord>();
+  if (record == nullptr) return;
+  record->module_id = id;
+  record->start = address_of(found.dlfo_map_start);
+  record->end = address_of(found.dlfo_map_end);
+  record->bias = found.dlfo_link_map->l_addr;
+  trace::commit(*record);
+}
+
 uint16_t module_id_of(const dl_find_object& found, uint64_t code_epoch) {
   link_map* map = found.dlfo_link_map;
   // libc unloads its own plugins with no dlclose that we could see, so the link map alone is not enough.
@@ -113,6 +124,7 @@ uint16_t module_id_of(const dl_find_object& found, uint64_t code_epoch) {
   if (module.id == 0 || module.code_epoch != code_epoch) {
     module = {0, code_epoch};
     critical_section([&] { module.id = record_module(LoadedObject(map)); });
+    if (module.id != load(*known).id) record_range(module.id, found);
     store(*known, module);
   }
   return module.id;

@@ -151,7 +151,9 @@ void Release::finish(CallSite site, bool has_let_go) const {
     store(other_->sync.ready_record, nullptr);
     if (auto* record = locks_record(*thread); record != nullptr) record->handed_over = address_;
   }
-  if (queue_ != nullptr) store(queue_->last_holder, charge_holder(*thread, *lock_, taken_, site, wait_ns_));
+  if (queue_ == nullptr) return;
+  with_stack_room(
+      [&] { store(queue_->last_holder, charge_holder(*thread, *lock_, taken_, site, wait_ns_)); });
 }
 
 void forget_hold(uintptr_t address) {

@@ -27,15 +27,16 @@ bool is_held_here(uintptr_t address);
 
 // The count comes first, so that a signal handler takes the next entry.
 [[gnu::always_inline]] inline void list_hold(SyncState& state, format::ThreadLocksRecord& record,
-                                             uint32_t index, uintptr_t address, CallSite site) {
+                                             size_t index, uintptr_t address, CallSite site,
+                                             bool may_be_shared = true) {
   format::Hold& hold = record.holds[index];
-  state.held_lock_count = index + 1;
+  state.held_lock_count = static_cast<uint32_t>(index + 1);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   hold.return_address = site.return_address;
   hold.stack_pointer = site.stack_pointer;
-  if ((address & format::Hold::kShared) != 0)
+  if (may_be_shared && (address & format::Hold::kShared) != 0)
     hold.since_ns = indebted_queue(address - format::Hold::kShared) != nullptr ? now_ns() : 0;
-  store(hold.address, address);
+  hold.address = address;
 }
 
 void add_hold(Thread& thread, uintptr_t address, CallSite site);
@@ -53,7 +54,7 @@ void note_taken_slowly(SyncKind kind, uintptr_t address, CallSite site);
     return note_taken_slowly(kind, address, call_site());
   }
   counters_of(slot->record, kind).count++;
-  list_hold(thread.sync, *record, index, address, call_site());
+  list_hold(thread.sync, *record, index, address, call_site(), kind == SyncKind::rwlock);
 }
 
 // Strikes out the lock that was taken last, if nobody waits for it. False if there is more to do.

@@ -27,7 +27,7 @@ struct WaitQueues {
 };
 
 // Null until a lock has been contended.
-extern WaitQueues* wait_queues;
+[[gnu::visibility("hidden")]] extern WaitQueues* wait_queues;
 
 // Null unless the lock's holder owes something.
 inline WaitQueue* indebted_queue(uintptr_t address) {

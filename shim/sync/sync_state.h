@@ -52,7 +52,9 @@ struct SyncState {
   format::ThreadLocksRecord* record;
   // The same, or null to send the next lock and unlock down the slow path, which brings it up to date.
   format::ThreadLocksRecord* ready_record;
-  OpenWait wait;     // its start_ns is 0 if there is none
+  OpenWait wait;  // its start_ns is 0 if there is none
+  // Set aside by a wait in a signal handler, or in a task that an OpenMP barrier runs.
+  OpenWait interrupted_wait;
   bool is_updating;  // `wait` is half written, so a signal handler must leave it alone
   Budget<200, kMillisecond / 2> stack_budget;
   RememberedStack stacks[32];

@@ -148,7 +148,6 @@ void charge_waiter(Thread& thread, const KnownLock& lock, uint32_t frame_id, uin
   fetch_add(lock.record->wait_count, 1);
   fetch_add(lock.record->wait_ns, wait_ns);
   raise_to(lock.record->max_wait_ns, wait_ns);
-  if (frame_id != 0 && 2 * wait_ns > load(lock.record->max_wait_ns)) store(lock.record->frame_id, frame_id);
   charge_site(thread, lock, {WaitRole::waiter, frame_id, thread.record->tid, 0}, wait_ns);
 }
 

@@ -96,8 +96,8 @@ bool is_below(const WaitCall& call, const WaitCall& outer) {
 
 }  // namespace
 
-Wait::Wait(const WaitCall& call) : call_(call) {
-  if (program_thread() == nullptr) return;
+void Wait::begin() {
+  const WaitCall& call = call_;
   if (!is_lock(call.kind)) timeline::before_idling();
   Thread* thread = program_thread();
   if (thread == nullptr) return;
@@ -105,7 +105,8 @@ Wait::Wait(const WaitCall& call) : call_(call) {
   const bool is_apart = !thread->sync.is_updating && !is_part_of(thread->sync.wait, call);
   if (is_apart) {
     set_updating(*thread, true);
-    interrupted_ = close_wait(*thread, WaitEnd::gave_up, false);
+    has_interrupted_ = thread->sync.wait.start_ns != 0;
+    if (has_interrupted_) thread->sync.interrupted_wait = close_wait(*thread, WaitEnd::gave_up, false);
   }
   const OpenWait wait = is_apart ? prepare_wait(*thread, call) : OpenWait{};
   if (call.mutex != 0) {
@@ -123,8 +124,8 @@ Wait::Wait(const WaitCall& call) : call_(call) {
   set_updating(*thread, false);
 }
 
-void Wait::end(bool completed) {
-  Thread* thread = record_ == nullptr ? nullptr : program_thread();
+void Wait::finish(bool completed) {
+  Thread* thread = program_thread();
   // The record differs if a signal handler forked during the wait, and this is the child.
   if (thread == nullptr || thread->record != record_) return;
   const bool is_shared = has_flag(call_, format::kForReading);
@@ -137,7 +138,9 @@ void Wait::end(bool completed) {
                : is_shared ? WaitEnd::took_shared
                            : WaitEnd::took,
                true);
-    if (interrupted_.start_ns != 0 && is_below(call_, interrupted_.call)) open_wait(*thread, interrupted_);
+    OpenWait& outer = thread->sync.interrupted_wait;
+    if (has_interrupted_ && std::exchange(outer.start_ns, 0) != 0 && is_below(call_, outer.call))
+      open_wait(*thread, outer);
     set_updating(*thread, false);
   }
   if (completed && is_lock(call_.kind) && !is_listed)
@@ -154,7 +157,7 @@ void Wait::end(bool completed) {
 void abandon_wait(Thread& thread) {
   if (current_thread() != &thread) return;
   set_updating(thread, true);
-  close_wait(thread, WaitEnd::gave_up, false);
+  if (thread.sync.wait.start_ns != 0) with_stack_room([&] { close_wait(thread, WaitEnd::gave_up, false); });
   set_updating(thread, false);
 }
 

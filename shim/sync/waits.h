@@ -8,20 +8,27 @@ namespace libstat {
 // Cancellation unwinds past one of these, so it has no destructor. See abandon_wait().
 class Wait {
  public:
-  explicit Wait(const WaitCall& call);
+  explicit Wait(const WaitCall& call) : call_(call) {
+    if (program_thread() != nullptr) with_stack_room([this] { begin(); });
+  }
   // A lock that was `completed` is now held.
-  void end(bool completed);
+  void end(bool completed) {
+    if (record_ != nullptr) with_stack_room([this, completed] { finish(completed); });
+  }
 
  private:
+  void begin();
+  void finish(bool completed);
+
   const WaitCall& call_;
   const format::ThreadRecord* record_ = nullptr;
   bool is_open_ = false;
   bool has_left_mutex_ = false;
-  OpenWait interrupted_{};  // by a signal handler, or by a task that an OpenMP barrier runs
+  bool has_interrupted_ = false;
 };
 
 template <class Block, class Completed>
-[[gnu::noinline]] auto wait_for(const WaitCall& call, Block block, Completed completed) {
+[[gnu::noinline]] auto wait_for(const WaitCall& call, const Block& block, Completed completed) {
   Wait wait(call);
   const auto result = block();
   wait.end(completed(result));
