@@ -1,6 +1,6 @@
-// build: -pthread
+// build: -pthread -O2
 // Usage: lock_blame FORM. slow_holder() holds a lock for long, and frequent_taker() takes it often and
-// briefly. Its functions are optimised further, so that an unlock may be a tail call.
+// briefly. It is optimised further than the others, so that an unlock may be a tail call.
 #include <atomic>
 #include <mutex>
 #include <shared_mutex>
@@ -33,7 +33,7 @@ pthread_mutex_t* heap_buckets;
 #ifdef __clang__
 #define KEPT_APART extern "C" __attribute__((noinline))
 #else
-#define KEPT_APART extern "C" __attribute__((noipa, optimize("O2")))
+#define KEPT_APART extern "C" __attribute__((noipa))
 #endif
 
 KEPT_APART void make_buckets() {
