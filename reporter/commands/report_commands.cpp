@@ -109,6 +109,10 @@ void add_run(CommandLine& line) {
       ->type_name("FILE");
   command.add_option("--stacks", options->record.stacks, "auto, all, off, or the mean bytes between samples")
       ->type_name("MODE");
+  command
+      .add_flag("--leaks", options->record.leaks,
+                "Scan each process as it exits for memory that nothing points to")
+      ->excludes("--stacks");
   command.add_flag("--no-children", options->record.no_children, "Record only the first pid");
   command.add_flag("--no-args", options->record.no_arguments,
                    "Record programs' names without their arguments");

@@ -22,6 +22,7 @@ struct ViewOptions {
 };
 
 void print_view(const View& view, const ViewOptions& options) {
+  if (view.prepare) view.prepare(options.trace, options.selection);
   const Run run = with_futex_locks(load_run(options.trace, options.selection), options.symbols);
   Symbolizer symbolizer(options.symbols);
   const size_t limit = options.limit.value_or(options.json ? 0 : view.default_row_count.value_or(0));

@@ -11,6 +11,7 @@
 #include "reporter/launch/preload.h"
 #include "reporter/model/load.h"
 #include "reporter/read/live.h"
+#include "reporter/scan/exit_scanner.h"
 #include "reporter/text/quantity.h"
 #include "shim/format/placement.h"
 
@@ -83,6 +84,11 @@ Recorder::Recorder(const Launch& launch, const RecordOptions& options,
   preloaded.variables.push_back(preload_variable(find_shim(), allocator));
   if (!options.stacks.empty())
     preloaded.variables.push_back("LIBSTAT_STACKS=" + checked_stacks(options.stacks));
+  std::optional<scan::ExitScanner> scanner;
+  if (options.leaks) {
+    preloaded.variables.emplace_back("LIBSTAT_STACKS=all");
+    preloaded.tracer = scanner.emplace().pid();
+  }
   child_.emplace(preloaded);
 
   const auto placement = std::make_unique<format::Placement<LibcKernel>>();
@@ -91,6 +97,7 @@ Recorder::Recorder(const Launch& launch, const RecordOptions& options,
   if (options.no_children || environment_value("LIBSTAT_CHILDREN") == "0")
     header.flags |= format::kFirstPidOnly;
   if (options.no_arguments || environment_value("LIBSTAT_ARGS") == "0") header.flags |= format::kNoArguments;
+  if (options.leaks) header.flags |= format::kScanAtExit;
   describe_launch(header, launch.command);
   const long fd = placement->create(
       options.output.empty() ? environment_value("LIBSTAT_OUTPUT") : options.output, launch.command[0]);
@@ -102,6 +109,12 @@ Recorder::Recorder(const Launch& launch, const RecordOptions& options,
   if (mapped == MAP_FAILED) {
     throw Error(fmt::format("cannot create the trace {}: {}; choose another place with -o", path,
                             std::strerror(fd < 0 ? static_cast<int>(-fd) : errno)));
+  }
+  try {
+    if (scanner) scanner->follow(child_->pid(), path);
+  } catch (const Error&) {
+    unlink(path.c_str());
+    throw;
   }
   header_ = static_cast<format::FileHeader*>(mapped);
   header_->launched.start_ns = monotonic_now_ns();

@@ -12,6 +12,7 @@ struct RecordOptions {
   std::string stacks;
   bool no_children = false;
   bool no_arguments = false;
+  bool leaks = false;  // scan each process as it exits
 };
 
 class Recorder {

@@ -46,6 +46,7 @@ enum class Combine { sum, max, recomputed };
   X(average_live_bytes, "heap.average_live_bytes", bytes, recomputed, "Mean live bytes over elapsed time") \
   X(residency_sample_count, "heap.residency_sample_count", count, sum, "Samples of the live bytes") \
   X(end_live_bytes, "heap.end_live_bytes", bytes, recomputed, "Live bytes when last seen") \
+  X(unreachable_bytes, "heap.unreachable_bytes", bytes, sum, "Live bytes that nothing points to, if a scan was made") \
   X(max_slop_bytes, "heap.max_slop_bytes", bytes, recomputed, "Highest usable less requested bytes of live blocks") \
   LIBSTAT_CALL_FIGURES(X, small, "blocks under 128 KiB") \
   LIBSTAT_CALL_FIGURES(X, large, "blocks of 128 KiB or more") \

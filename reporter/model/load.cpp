@@ -11,6 +11,7 @@
 #include "reporter/model/describe.h"
 #include "reporter/model/findings.h"
 #include "reporter/model/notes.h"
+#include "reporter/model/scans.h"
 #include "reporter/read/trace_file.h"
 
 namespace libstat {
@@ -124,6 +125,7 @@ Run describe_run(const LinkedTrace& linked, const std::string& path, const Selec
                             selection.pid ? fmt::format("pid {}", *selection.pid)
                                           : fmt::format("process {}", *selection.process_id)));
   }
+  note_unscanned_processes(trace, run.processes);
   combine_processes(run);
   return run;
 }

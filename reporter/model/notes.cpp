@@ -5,6 +5,7 @@
 #include <map>
 
 #include "reporter/model/describe.h"
+#include "reporter/model/scans.h"
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
 
@@ -189,6 +190,7 @@ std::vector<Note> process_notes(const Process& process, const Image* image) {
     if ((image->process.flags & note.flag) != 0)
       notes.push_back({note.code, name + " " + note.message, note.partial});
   }
+  if (auto note = scan_note(process, *image)) notes.push_back(std::move(*note));
   add_loss_notes(image->process.lost, name, notes);
   if (std::any_of(image->thread_locks.begin(), image->thread_locks.end(),
                   [](const auto& thread) { return thread.is_in_unwatched_open_mp != 0; })) {

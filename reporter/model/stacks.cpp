@@ -2,6 +2,7 @@
 
 #include "reporter/model/describe.h"
 #include "reporter/model/locks.h"
+#include "reporter/model/scans.h"
 
 namespace libstat {
 namespace {
@@ -59,6 +60,7 @@ void describe_stacks(const Evidence& evidence, Process& process) {
                                        site.mapped_bytes, site.resident_bytes});
   }
   describe_locks(evidence, index, process);
+  if (process.figures[Figure::allocated_bytes]) describe_scan(evidence, index, process);
 }
 
 }  // namespace libstat

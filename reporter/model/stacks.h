@@ -102,6 +102,14 @@ struct Lock {
   bool contended = false;  // threads competed for it, as opposed to waiting for work
 };
 
+// What a leak scan found. The bytes are in Figure::unreachable_bytes.
+struct Unreachable {
+  uint64_t block_count = 0;
+  double seconds = 0;
+  std::optional<double> pause_seconds;  // empty for a scan at exit
+  std::vector<HeapSite> sites;          // in live_at_end_bytes and live_at_end_count
+};
+
 // Every index in here has been checked.
 struct Stacks {
   format::StackMode mode = format::StackMode::off;
@@ -110,6 +118,7 @@ struct Stacks {
   std::vector<HeapSite> sites;
   bool may_lack_samples = false;           // records or blocks were lost
   std::optional<SiteHistories> histories;  // format 1 has none
+  std::optional<Unreachable> unreachable;
   std::vector<MappingSite> mappings;
   std::vector<Lock> locks;
 };

@@ -196,6 +196,16 @@ bool is_sound(const format::ModuleRangeRecord& record) {
   return record.start <= record.end;
 }
 
+bool is_sound(const format::ScanRecord& record) {
+  return are_counts(record.time_ns, record.pause_ns, record.unreachable_bytes,
+                    record.unreachable_block_count);
+}
+
+bool is_sound(const format::ScanSite& site) {
+  return are_counts(site.sample_count) && is_sound_estimate(site.bytes) &&
+         is_sound_estimate(site.block_count);
+}
+
 bool is_sound(const format::LockRecord& record) {
   return is_sync_kind(record.kind) && are_counts(record.wait_count, record.wait_ns, record.max_wait_ns);
 }

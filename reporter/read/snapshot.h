@@ -42,6 +42,8 @@ bool is_sound(const format::SiteHistoryRecord& record);
 bool is_sound(const format::ShadowRecord& record);
 bool is_sound(const format::MappingSiteRecord& record);
 bool is_sound(const format::ModuleRangeRecord& record);
+bool is_sound(const format::ScanRecord& record);
+bool is_sound(const format::ScanSite& site);
 bool is_sound(const format::LockRecord& record);
 bool is_sound(const format::LockOriginRecord& record);
 bool is_sound(const format::WaitSiteRecord& record);

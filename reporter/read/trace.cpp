@@ -63,6 +63,8 @@ class ImageReader {
         return add_plain(record, image_.shadows);
       case mapping_site:
         return add_plain(record, image_.mappings);
+      case scan:
+        return add_scan(record);
       case lock:
         return add_plain(record, image_.locks);
       case lock_origin:
@@ -171,6 +173,21 @@ class ImageReader {
     if (chain->caller_id >= chain->first_id) return false;
     const auto* first = reinterpret_cast<const format::Location*>(record.data());
     image_.frames.push_back({*chain, {first, first + chain->count}});
+    return true;
+  }
+
+  bool add_scan(Bytes record) {
+    const auto scan = take<format::ScanRecord>(record);
+    if (!scan || !is_sound(*scan) || scan->site_count > record.size() / sizeof(format::ScanSite))
+      return false;
+    const auto* first = reinterpret_cast<const format::ScanSite*>(record.data());
+    std::vector<format::ScanSite> sites(first, first + scan->site_count);
+    record = record.subspan(std::span(sites).size_bytes());
+    if (scan->failure_bytes > record.size() ||
+        !std::ranges::all_of(sites, [](const auto& site) { return is_sound(site); }))
+      return false;
+    image_.scans.push_back(
+        {*scan, std::move(sites), std::string(as_text(record.first(scan->failure_bytes)))});
     return true;
   }
 

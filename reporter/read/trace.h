@@ -12,6 +12,7 @@
 #include "shim/format/history.h"
 #include "shim/format/locks.h"
 #include "shim/format/process.h"
+#include "shim/format/scan.h"
 #include "shim/format/shadow.h"
 #include "shim/format/stacks.h"
 
@@ -35,6 +36,12 @@ struct RecordedFrames {
   std::vector<format::Location> locations;
 };
 
+struct RecordedScan {
+  format::ScanRecord record{};
+  std::vector<format::ScanSite> sites;
+  std::string failure;  // empty if there is a result
+};
+
 // One program image. Its threads' sizes are all in `settled`.
 struct Image {
   format::ProcessRecord process{};
@@ -51,6 +58,7 @@ struct Image {
   std::vector<format::SiteHistoryRecord> site_histories;
   std::vector<format::ShadowRecord> shadows;  // one, from format 2
   std::vector<format::MappingSiteRecord> mappings;
+  std::vector<RecordedScan> scans;  // oldest first
   std::vector<format::LockRecord> locks;
   std::vector<format::LockOriginRecord> lock_origins;
   std::vector<format::WaitSiteRecord> wait_sites;

@@ -244,6 +244,10 @@ std::string culprit_lines(const Run& run, Symbolizer& symbolizer, const Terminal
   const size_t last_line = head.rfind('\n') + 1;
   if (!sites.empty())
     text += head.substr(0, last_line) + list_lines(head.substr(last_line), sites, 16, terminal);
+  if (const auto& lost = run.figures[unreachable_bytes]) {
+    text += *lost == 0 ? "  Unreachable:  nothing\n"
+                       : fmt::format("  Unreachable:  {}. Try: statreport leaks\n", bytes_text(lost));
+  }
   if (const auto& growing = highlights.growing) {
     text += fmt::format("  Growing:      {} an hour in {}. Try: statreport leaks\n",
                         bytes_text(growing->bytes_per_second * kSecondsPerHour),

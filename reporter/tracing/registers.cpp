@@ -37,13 +37,14 @@ std::optional<Registers> read_registers(pid_t tid) {
   const auto set = register_set<user_regs_struct>(tid, NT_PRSTATUS);
   if (!set) return std::nullopt;
   Registers registers{
+      set->rip,
       set->rsp,
       set->fs_base,
       static_cast<long>(set->orig_rax),
       {set->rbx, set->rbp, set->r12, set->r13, set->r14, set->r15, set->gs_base},
       {set->rax, set->rcx, set->rdx, set->rsi, set->rdi, set->r8, set->r9, set->r10, set->r11}};
-  append_register_set(tid, NT_PRFPREG, registers.caller_saved);
-  append_register_set(tid, NT_X86_XSTATE, registers.caller_saved);
+  append_register_set(tid, NT_PRFPREG, registers.vectors);
+  append_register_set(tid, NT_X86_XSTATE, registers.vectors);
   return registers;
 }
 
@@ -63,7 +64,8 @@ std::optional<Registers> read_registers(pid_t tid) {
   constexpr size_t kFirstCalleeSaved = 19;
   const auto set = register_set<user_regs_struct>(tid, NT_PRSTATUS);
   if (!set) return std::nullopt;
-  Registers registers{set->sp,
+  Registers registers{set->pc,
+                      set->sp,
                       register_set<uint64_t>(tid, NT_ARM_TLS).value_or(0),
                       register_set<int>(tid, NT_ARM_SYSTEM_CALL).value_or(-1),
                       {set->regs + kFirstCalleeSaved, std::end(set->regs)},

@@ -10,11 +10,12 @@
 namespace libstat {
 
 struct Registers {
+  uint64_t program_counter = 0;
   uint64_t stack_pointer = 0;
   uint64_t thread_pointer = 0;
   long system_call = -1;  // the one that the thread is in
-  // What a function keeps for its callers, and all the rest, vector registers included.
-  std::vector<uint64_t> callee_saved, caller_saved;
+  // What a function keeps for its callers, the other general registers, and the vector registers.
+  std::vector<uint64_t> callee_saved, caller_saved, vectors{};
 };
 
 // A function may use this much below the stack pointer.

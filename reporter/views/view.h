@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "reporter/model/load.h"
 #include "reporter/render/json.h"
 #include "reporter/symbols/symbolizer.h"
 #include "reporter/text/terminal.h"
@@ -36,6 +37,8 @@ struct View {
   std::optional<size_t> default_row_count{};
   // Options besides TRACE, --json, --pid and --process. They may write to state that `text` and `json` share.
   std::function<void(CLI::App&)> add_options{};
+  // May add to the trace before it is read.
+  std::function<void(const std::string& trace, const Selection&)> prepare{};
 };
 
 std::vector<View> all_views();

@@ -41,6 +41,7 @@ enum class RecordKind : uint32_t {
   mapping_tables,
   shadow,
   module_range,
+  scan,
 };
 
 // The size is stored first and the kind last. A size of 0 ends the extent.
