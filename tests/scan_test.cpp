@@ -6,7 +6,7 @@
 #include <regex>
 
 #include "reporter/scan/blocks.h"
-#include "reporter/tracing/process_handle.h"
+#include "reporter/tracing/pause.h"
 #include "tests/support/sites.h"
 
 namespace libstat::test {
@@ -174,6 +174,22 @@ TEST_CASE("a scan leaves a stopped program stopped") {
   CHECK(service.finish() == 0);
 }
 
+TEST_CASE("a program runs on when a scan is killed in the middle of its pause") {
+  Service service("known", {});
+  const pid_t scanner = fork();
+  if (scanner == 0) {
+    while_paused(ProcessHandle(service.pid), [&](const StoppedProcess&) {
+      kill(service.pid, SIGUSR1);
+      raise(SIGKILL);
+    });
+    _exit(EXIT_FAILURE);
+  }
+  int status = 0;
+  waitpid(scanner, &status, 0);
+  CHECK(WTERMSIG(status) == SIGKILL);
+  CHECK(service.runner.wait().status == 0);
+}
+
 TEST_CASE("a program outlives a scanner that is killed") {
   Service service("busy", {"--leaks"});
   kill(std::stoi(service.status("TracerPid")), SIGKILL);
@@ -204,6 +220,12 @@ TEST_CASE("a scan that cannot be made says why") {
   const Outcome ended = statreport({"leaks", "--scan", service.trace});
   CHECK(ended.status == 2);
   CHECK(contains(ended.err, "has no running process"));
+}
+
+TEST_CASE("a program that traces itself for LeakSanitizer still succeeds") {
+  const ScannedRun scanned({build_path("tests/hazards/address_sanitizer")});
+  CHECK(scanned.outcome.status == 0);
+  CHECK(scanned.unreachable().is_null());
 }
 
 TEST_CASE("a later holder of a pid is not taken for the recorded process") {
