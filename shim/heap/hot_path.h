@@ -72,9 +72,10 @@ template <bool kPlain>
 
 // For a call that came the long way only to be timed, or that the hot path does not suit.
 [[gnu::noinline]] inline void* count_any(void* address, size_t bytes, bool is_plain) {
-  if (local.inside == Inside::program) {
+  // Another size may have been rounded up first, to more slop than a compact cell holds.
+  if (is_plain && local.inside == Inside::program) {
     if (bytes < open_gates.chunk_bytes) return count_chunk(address, bytes);
-    if (is_plain && bytes < open_gates.learned_bytes) return count_learned(address, bytes);
+    if (bytes < open_gates.learned_bytes) return count_learned(address, bytes);
   }
   return count_allocation(address, bytes, is_plain);
 }
