@@ -2,15 +2,15 @@
 // is called first does this.
 #include "shim/start.h"
 
-#include <pthread.h>
-
 #include <cstdlib>
 #include <utility>
 
+#include "shim/hooks/exports.h"
 #include "shim/hooks/next.h"
 #include "shim/hooks/redirect.h"
 #include "shim/platform/critical_section.h"
 #include "shim/platform/elf.h"
+#include "shim/platform/libc.h"
 #include "shim/platform/own_allocations.h"
 #include "shim/platform/pages.h"
 #include "shim/platform/rebind.h"
@@ -27,14 +27,13 @@ State state;
 
 bool start_loaded() {
   bind_imports_to_libc();
-  const LoadedObject libc = LoadedObject::libc();
-  clocks.read = reinterpret_cast<decltype(clocks.read)>(libc.function("clock_gettime"));
+  fit_exports_to_libc();
+  clocks.read = libc::find_clock_reader();
   const bool wanted = getauxval(AT_SECURE) == 0 && is_ahead_of_libc() && is_first_copy_of_shim() &&
                       LoadedObject::executable().symbol("libstat_do_not_record") == nullptr;
   const uint32_t flags = find_allocator();
   complete_allocator_swap();
-  const auto libc_version = reinterpret_cast<const char* (*)()>(libc.function("gnu_get_libc_version"));
-  if (!wanted || !image::start_loaded(flags, libc_version())) return false;
+  if (!wanted || !image::start_loaded(flags, libc::version())) return false;
   const uint64_t start_ns = now_ns();
   redirect_to_hooks();
   local.thread->overhead.profiler_ns += std::min(now_ns() - start_ns, kMillisecond);
@@ -78,9 +77,9 @@ void prepare_fork() {
   const Work work(*thread);
   const OwnAllocations own;
   environment::export_run();
-  pthread_atfork(prepare_fork, image::finish_fork, start_fork_child);
+  libc::call_around_fork(prepare_fork, image::finish_fork, start_fork_child);
   // Registered before the program's handlers and the loader's, so it runs after them all.
-  on_exit([](int status, void* /*unused*/) { image::finish(status); }, nullptr);
+  libc::call_at_exit([](int status, void* /*unused*/) { image::finish(status); });
   errno = saved_errno;
 }
 

@@ -24,6 +24,7 @@ constexpr int kDelicateKinds = Mutex::kRobust | Mutex::kPriorityInherit | Mutex:
 // What the first lock call finds out about libc.
 struct LibcLocks {
   bool is_known;
+  bool awaits_libpthread;  // before glibc 2.34, a plugin may bring it in along with the first thread
   bool has_glibc_layout;
   int delicate_kinds;
   MutexCall try_lock;  // null if another library is next
@@ -32,13 +33,15 @@ constinit LibcLocks libc_locks{};
 
 const LibcLocks& examine_libc_locks() {
   const Thread* thread = load(libc_locks.is_known) ? nullptr : program_thread();
-  if (thread == nullptr) return libc_locks;
-  const auto try_lock = reinterpret_cast<MutexCall>(LoadedObject::libc().function("pthread_mutex_trylock"));
+  if (thread == nullptr || (load(libc_locks.awaits_libpthread) && load(all_threads)->next == nullptr))
+    return libc_locks;
+  constexpr const char* kTry = "pthread_mutex_trylock";
+  const auto try_lock = reinterpret_cast<MutexCall>(definer_in_libc(kTry).function(kTry));
   libc_locks.has_glibc_layout = try_lock != nullptr && glibc::has_glibc_layout(try_lock, thread->record->tid);
   libc_locks.delicate_kinds = libc_locks.has_glibc_layout ? kDelicateKinds : 0;
   next_address(Symbol::pthread_mutex_lock);
   if (is_next_libc(Symbol::pthread_mutex_lock)) store(libc_locks.try_lock, try_lock);
-  store(libc_locks.is_known, true);
+  store(try_lock != nullptr ? libc_locks.is_known : libc_locks.awaits_libpthread, true);
   return libc_locks;
 }
 

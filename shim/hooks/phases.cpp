@@ -1,7 +1,11 @@
 // The start of main, and the ways out of a program.
+#include <unistd.h>
+
 #include <csignal>
+#include <optional>
 
 #include "shim/hooks/next.h"
+#include "shim/platform/libc.h"
 #include "shim/process/children.h"
 #include "shim/process/image.h"
 #include "shim/timeline/timeline.h"
@@ -18,16 +22,27 @@ Main program_main;
   for (volatile uint64_t& word : words) word = 0;
 }
 
-void begin_exit() {
+constinit std::optional<int> exit_status;
+
+void begin_exit(int status) {
+  exit_status = status;
   image::begin_exit();
   if ((trace::identity.run_flags & format::kScanAtExit) != 0) wipe_dead_stack();
 }
 
 int run_main(int count, char** arguments, char** variables) {
   image::enter_main();
-  const int status = program_main(count, arguments, variables);
-  begin_exit();
+  // musl passes the first environment, and a program may expect that to be `environ`, which we replaced.
+  const int status = program_main(count, arguments, libc::is_musl() ? environ : variables);
+  begin_exit(status);
   return status;
+}
+
+// musl has no on_exit, but runs a preload's destructors last. An exit that it calls itself has no known
+// status.
+[[gnu::destructor]] void finish_on_musl() {
+  Thread* thread = libc::is_musl() ? current_thread() : nullptr;
+  if (thread != nullptr) exit_status ? image::finish(*exit_status) : timeline::sample_at_exit(*thread);
 }
 
 // Nobody may be watching, and then this is the last that is known of its clocks and RSS.
@@ -49,7 +64,7 @@ LIBSTAT_HOOK(int, __libc_start_main,
 }
 
 LIBSTAT_HOOK(void, exit, (int status)) {
-  begin_exit();
+  begin_exit(status);
   LIBSTAT_NEXT(exit)(status);
 }
 

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "shim/platform/find_object.h"
+#include "shim/platform/libc.h"
 #include "shim/platform/pages.h"
 
 extern "C" [[gnu::visibility("default")]] const char libstat_shim = 0;
@@ -12,7 +14,10 @@ namespace libstat {
 namespace {
 
 constexpr char kShimMark[] = "libstat_shim";
-constexpr char kLibcMark[] = "gnu_get_libc_version";
+
+const char* libc_mark() {
+  return libc::is_musl() ? "_dl_debug_addr" : "gnu_get_libc_version";
+}
 
 // Not strcmp: see bind_imports_to_libc(), which has to look symbols up first.
 bool is_same_name(const char* left, const char* right) {
@@ -46,11 +51,29 @@ LoadedObject LoadedObject::shim() {
 }
 
 LoadedObject LoadedObject::executable() {
-  return LoadedObject(_r_debug.r_map);
+  return LoadedObject(libc::loader_state().r_map);
 }
 
 LoadedObject LoadedObject::libc() {
-  return definer_of(kLibcMark, executable());
+  return definer_of(libc_mark(), executable());
+}
+
+std::string_view LoadedObject::path() const {
+  // musl names the executable. Like old versions of glibc, it does not name the vDSO.
+  if (map_->l_prev == nullptr && map_ == libc::loader_state().r_map) return "";
+  return map_->l_name[0] != '\0' ? map_->l_name : "linux-vdso.so.1";
+}
+
+bool LoadedObject::is_part_of_libc() const {
+  if (map_ == nullptr) return false;
+  const uint64_t soname = dynamic_value(DT_SONAME);
+  return symbol(libc_mark()) != nullptr ||
+         (soname != 0 && (is_same_name(strings_ + soname, "libpthread.so.0") ||
+                          is_same_name(strings_ + soname, "libdl.so.2")));
+}
+
+bool LoadedObject::is_copy_of_shim() const {
+  return symbol(kShimMark) != nullptr;
 }
 
 std::string_view LoadedObject::file_name() const {
@@ -68,26 +91,11 @@ uint64_t LoadedObject::dynamic_value(int64_t tag) const {
 
 template <class T>
 const T* LoadedObject::dynamic_table(int64_t tag) const {
-  const uint64_t value = dynamic_value(tag);
-  // The loader has added the bias already, unless the dynamic section is read-only.
-  return reinterpret_cast<const T*>(value == 0 || value >= bias() ? value : value + bias());
+  return reinterpret_cast<const T*>(loaded_address(*map_, dynamic_value(tag)));
 }
 
 std::span<const Elf64_Phdr> LoadedObject::segments() const {
-  if (map_ == _r_debug.r_map) {
-    const std::span given(reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM));
-    // Before glibc 2.36, they are the loader's own when the program is run as `ld.so PROGRAM`.
-    if (containing(given.data()) == *this) return given;
-  }
-  dl_find_object found;
-  if (_dl_find_object(map_->l_ld, &found) != 0) return {};
-  const auto* start = static_cast<const char*>(found.dlfo_map_start);
-  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(start);
-  if (std::memcmp(start, ELFMAG, SELFMAG) != 0 ||
-      header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > page_bytes()) {
-    return {};
-  }
-  return {reinterpret_cast<const Elf64_Phdr*>(start + header->e_phoff), header->e_phnum};
+  return program_headers_of(*map_);
 }
 
 std::span<const uint8_t> LoadedObject::build_id() const {
@@ -111,9 +119,8 @@ std::span<const uint8_t> LoadedObject::build_id() const {
 bool LoadedObject::defines(uint32_t index, const char* name, bool default_version) const {
   const Elf64_Sym& candidate = symbols_[index];
   if (candidate.st_shndx == SHN_UNDEF || !is_same_name(strings_ + candidate.st_name, name)) return false;
-  constexpr uint16_t kHidden = 0x8000;
   const auto* versions = dynamic_table<uint16_t>(DT_VERSYM);
-  const bool is_hidden = versions != nullptr && (versions[index] & kHidden) != 0;
+  const bool is_hidden = versions != nullptr && (versions[index] & kHiddenVersion) != 0;
   // glibc's debugging malloc hides every name from the linker, but the loader still binds to them.
   return default_version != is_hidden || (is_hidden && file_name().starts_with("libc_malloc_debug"));
 }
@@ -122,6 +129,7 @@ const Elf64_Sym* LoadedObject::symbol(const char* name, bool default_version, co
   const auto is_wanted = [&](uint32_t index) {
     return (after == nullptr || symbols_ + index > after) && defines(index, name, default_version);
   };
+  if (map_ == nullptr) return nullptr;
   if (gnu_hash_ == nullptr) {
     const auto* old_hash = dynamic_table<uint32_t>(DT_HASH);
     for (uint32_t index = 0; old_hash != nullptr && index < old_hash[1]; index++) {
@@ -143,7 +151,7 @@ const Elf64_Sym* LoadedObject::symbol(const char* name, bool default_version, co
 }
 
 void* LoadedObject::function(const char* name, bool default_version) const {
-  const Elf64_Sym* found = map_ == nullptr ? nullptr : symbol(name, default_version);
+  const Elf64_Sym* found = symbol(name, default_version);
   if (found == nullptr) return nullptr;
   void* address = reinterpret_cast<void*>(bias() + found->st_value);
   if (ELF64_ST_TYPE(found->st_info) != STT_GNU_IFUNC) return address;
@@ -164,15 +172,29 @@ const char* LoadedObject::name_of(const Elf64_Rela& relocation) const {
   return strings_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name;
 }
 
+bool LoadedObject::is_weak(const Elf64_Rela& relocation) const {
+  return ELF64_ST_BIND(symbols_[ELF64_R_SYM(relocation.r_info)].st_info) == STB_WEAK;
+}
+
+uint16_t& LoadedObject::version_of(const Elf64_Sym& symbol) const {
+  return const_cast<uint16_t&>(dynamic_table<uint16_t>(DT_VERSYM)[&symbol - symbols_]);
+}
+
+LoadedObject definer_in_libc(const char* name) {
+  LoadedObject found = definer_of(name, LoadedObject::executable());
+  while (found && !found.is_part_of_libc()) found = definer_of(name, found.next());
+  return found;
+}
+
 LoadedObject next_definer_of(const char* name) {
   LoadedObject found = LoadedObject::shim();
   do found = definer_of(name, found.next());
-  while (found && found.symbol(kShimMark) != nullptr);
+  while (found && found.is_copy_of_shim());
   return found || LoadedObject::libc().symbol(name) == nullptr ? found : LoadedObject::libc();
 }
 
 bool is_ahead_of_libc() {
-  return definer_of(kLibcMark, LoadedObject::shim()) == LoadedObject::libc();
+  return definer_of(libc_mark(), LoadedObject::shim()) == LoadedObject::libc();
 }
 
 bool is_first_copy_of_shim() {

@@ -9,6 +9,9 @@
 
 namespace libstat {
 
+// In an entry of the table of symbol versions.
+inline constexpr uint16_t kHiddenVersion = 0x8000;
+
 class LoadedObject {
  public:
   LoadedObject() = default;
@@ -29,11 +32,15 @@ class LoadedObject {
   // In search order. Only objects loaded at start-up are sure to stay while they are walked.
   [[nodiscard]] LoadedObject next() const { return LoadedObject(map_->l_next); }
   [[nodiscard]] const link_map* map() const { return map_; }
-  [[nodiscard]] std::string_view path() const { return map_->l_name; }
+  // Empty for the executable, and for nothing else.
+  [[nodiscard]] std::string_view path() const;
   [[nodiscard]] std::string_view file_name() const;
   [[nodiscard]] uintptr_t bias() const { return map_->l_addr; }
   [[nodiscard]] std::span<const Elf64_Phdr> segments() const;
   [[nodiscard]] std::span<const uint8_t> build_id() const;
+  // Before glibc 2.34, libpthread and libdl hold some of its functions.
+  [[nodiscard]] bool is_part_of_libc() const;
+  [[nodiscard]] bool is_copy_of_shim() const;
 
   // Its own definition of `name`: the default version, or else the first past `after` that is not.
   [[nodiscard]] const Elf64_Sym* symbol(const char* name, bool default_version = true,
@@ -44,6 +51,9 @@ class LoadedObject {
   [[nodiscard]] std::span<const Elf64_Rela> data_relocations() const;
   [[nodiscard]] std::span<const Elf64_Rela> call_relocations() const;
   [[nodiscard]] const char* name_of(const Elf64_Rela& relocation) const;
+  [[nodiscard]] bool is_weak(const Elf64_Rela& relocation) const;
+  // Only the shim's own can be written to.
+  [[nodiscard]] uint16_t& version_of(const Elf64_Sym& symbol) const;
 
  private:
   [[nodiscard]] uint64_t dynamic_value(int64_t tag) const;
@@ -59,6 +69,8 @@ class LoadedObject {
 
 // The first object from `first` on that defines `name`.
 LoadedObject definer_of(const char* name, LoadedObject first);
+// The part of libc that defines `name`, whatever else does.
+LoadedObject definer_in_libc(const char* name);
 // The first after the shim, passing over any other copy of it; or libc, if the shim was loaded after that.
 LoadedObject next_definer_of(const char* name);
 // False if the shim was opened with dlopen, or linked behind libc, so that no call reaches its hooks.

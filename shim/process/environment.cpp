@@ -1,6 +1,7 @@
 #include "shim/process/environment.h"
 
 #include <elf.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -8,10 +9,9 @@
 #include "shim/format/placement.h"
 #include "shim/platform/elf.h"
 #include "shim/platform/kernel.h"
+#include "shim/platform/libc.h"
 #include "shim/platform/pages.h"
 #include "shim/trace/file.h"
-
-extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): the loader's own name
 
 namespace libstat::environment {
 namespace {
@@ -73,7 +73,7 @@ void make_preload_absolute(char** variables) {
 }  // namespace
 
 char** arguments() {
-  return static_cast<char**>(__libc_stack_end) + 1;
+  return libc::initial_arguments();
 }
 
 char** variables() {
@@ -101,7 +101,9 @@ void export_run() {
   }
   const size_t list_bytes = (count + 2) * sizeof(char*) + (vector_size + 1) * sizeof *vector;
   const std::string_view assignment = trace::run_assignment();
-  auto* copy = static_cast<char**>(map_table(list_bytes + assignment.size() + 1));
+  // It is the program's from here on, and a leak scan must search it.
+  auto* copy = static_cast<char**>(
+      map_unlocked(0, list_bytes + assignment.size() + 1, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
   if (copy == nullptr) return;
   // A copy, since a program may write over its environment to set its title.
   char* text = reinterpret_cast<char*>(copy) + list_bytes;
