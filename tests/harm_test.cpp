@@ -181,4 +181,12 @@ TEST_CASE("a child that is reaped in a signal handler keeps its record") {
   CHECK(at(report, "run.notes") == Json::array());
 }
 
+TEST_CASE("a child that is forked from a coroutine is recorded whole") {
+  const Json report = record({program("coroutine_fork")});
+  CHECK(at(report, "run.notes") == Json::array());
+  const Json& child = report["processes"][1];
+  CHECK(child["threads"].size() == 21);
+  CHECK(number(child, "memory.breakdown.live_bytes") == Approx(100e6).epsilon(0.01));
+}
+
 }  // namespace libstat::test

@@ -122,6 +122,12 @@ TEST_CASE("a trace that loses its name leaves the program and its successor alon
   check_whole_or_loss_stated(scratch / "moved");
 }
 
+TEST_CASE("truncation is harmless under a signal mask that libc or sigsuspend has set") {
+  const Recording recording({program("masked_victim"), GENERATE("timer", "suspend")});
+  CHECK(recording.outcome.status == 0);
+  CHECK(fs::file_size(recording.trace) == 0);
+}
+
 TEST_CASE("a deleted trace leaves the program alone") {
   const Scratch scratch;
   check_program_survives(scratch, GENERATE(signal_states()), [&] { fs::remove(scratch / "trace"); });

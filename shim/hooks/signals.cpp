@@ -15,6 +15,13 @@ using bus_errors::kBit;
 // The signals whose handlers were meant to run with SIGBUS blocked.
 uint64_t handlers_blocking_bus;
 
+// It has signals of its own, but shares our notes with its parent.
+bool is_vfork_child() {
+  if (current_thread() == nullptr) return false;
+  const int32_t pid = current_pid();
+  return pid > 0 && pid != trace::identity.pid;
+}
+
 // The kernel's mask is the first word of libc's.
 uint64_t& mask_word(sigset_t& signals) {
   return *reinterpret_cast<uint64_t*>(&signals);
@@ -41,10 +48,10 @@ void show_programs_action(struct sigaction& action) {
 
 void after_new_action(int signal, bool blocks_bus) {
   const uint64_t bit = bus_errors::bit_of(signal);
+  const bool changes_note = blocks_bus != ((load(handlers_blocking_bus) & bit) != 0);
+  if ((!changes_note && signal != SIGBUS) || is_vfork_child()) return;
   blocks_bus ? set_bits(handlers_blocking_bus, bit) : clear_bits(handlers_blocking_bus, bit);
-  // A vfork child has actions of its own, but shares our notes.
-  if (signal == SIGBUS && current_thread() != nullptr && current_pid() == trace::identity.pid)
-    with_stack_room([] { bus_errors::take_over(); });
+  if (signal == SIGBUS && current_thread() != nullptr) with_stack_room([] { bus_errors::take_over(); });
 }
 
 // Apart, so that other calls need no stack for the copy.
@@ -90,7 +97,7 @@ long change_mask(int how, const sigset_t* signals, sigset_t* before, Call call) 
   if (signals != nullptr) std::memcpy(&wanted, signals, sizeof wanted);
   const bool blocks_bus = (wanted & kBit) != 0 && how != SIG_UNBLOCK;
   const std::optional<uint64_t> noted = bus_errors::blocked_with;
-  if (!blocks_bus && !noted) return call(signals, before);
+  if ((!blocks_bus && !noted) || (signals != nullptr && is_vfork_child())) return call(signals, before);
 
   const bool unblocks_bus = signals != nullptr && !blocks_bus && (how == SIG_SETMASK || (wanted & kBit) != 0);
   // Noted first, since a signal may arrive as the call returns.

@@ -40,7 +40,8 @@ bool run_on_private_stack(void (*function)(const void*), const void* argument) {
     arch::call_on_stack(argument, function, stack + kStackBytes);
     is_in_section = false;
   }
-  fetch_add(busy_stacks, -(uint64_t{1} << index));
+  // Not a subtraction: a fork's child may have renewed the word meanwhile.
+  clear_bits(busy_stacks, uint64_t{1} << index);
   return stack != nullptr;
 }
 

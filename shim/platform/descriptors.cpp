@@ -13,7 +13,7 @@
 namespace libstat {
 namespace {
 
-// Programs have no use for these together, so they mark an open file as ours.
+// Programs have no use for these together on a file that they read, so they mark it as ours.
 constexpr int kLoanMark = O_APPEND | O_NONBLOCK | O_NOFOLLOW;
 
 // How long other threads keep clear after a change, and after one whose number the program may count on.
@@ -36,10 +36,14 @@ bool is_alone() {
   return is_single_threaded() || load(changes.is_lone_fork);
 }
 
+bool is_loan_mark(long flags) {
+  return flags >= 0 && (flags & kLoanMark) == kLoanMark && (flags & O_ACCMODE) != O_WRONLY;
+}
+
 bool has_loan_mark(long fd) {
   const long flags = Kernel::call(SYS_fcntl, fd, F_GETFL);
   // Any other error is a sandbox's.
-  return flags < 0 ? flags != -EBADF : (flags & kLoanMark) == kLoanMark;
+  return flags < 0 ? flags != -EBADF : is_loan_mark(flags);
 }
 
 // The kernel hands out the lowest free number, so a program near its limit has taken those just below it.
@@ -68,6 +72,7 @@ bool BorrowedFile::open(const char* path, int flags) {
 
 void BorrowedFile::close() {
   if (const long own = fd(); own >= 0) Kernel::call(SYS_close, own);
+  if (fd_ >= 0) replace(last_shared_loan, fd_, -1);
   fd_ = -1;
 }
 
@@ -101,8 +106,7 @@ void note_second_thread() {
 void close_inherited_loan() {
   changes.is_lone_fork = true;
   const long fd = std::exchange(last_shared_loan, -1);
-  const long flags = fd < 0 ? fd : Kernel::call(SYS_fcntl, fd, F_GETFL);
-  if (flags >= 0 && (flags & kLoanMark) == kLoanMark) Kernel::call(SYS_close, fd);
+  if (fd >= 0 && is_loan_mark(Kernel::call(SYS_fcntl, fd, F_GETFL))) Kernel::call(SYS_close, fd);
 }
 
 }  // namespace libstat

@@ -31,8 +31,8 @@ class BorrowedFile {
   long fd_ = -1;
 };
 
-// Whether another thread has just closed a descriptor, and may count on getting its number back. That thread
-// can borrow safely itself. Nothing can be borrowed then, nor when the program is short of descriptors.
+// Whether another thread has just closed a descriptor, and may expect its next open to give the same number.
+// BorrowedFile::open() fails then, and also when the program is near its limit of descriptors.
 bool is_descriptor_wanted(uint64_t now_ns);
 // For a thread that is about to end the image, or its access to files, and cannot borrow later.
 void take_precedence_for_descriptor();

@@ -209,7 +209,6 @@ void wipe() {
 }
 
 void adopt() {
-  bus_errors::adopt_mask();
   const Reservation reservation = take_thread();
   settle(reservation, true);
   if (reservation.thread == nullptr) return;
@@ -220,7 +219,7 @@ void adopt() {
 Reservation reserve(Thread& creator) {
   const Work work(creator);
   trace::keep_headroom();
-  // From here on, its allowance is part of the peak's error.
+  // From here on, its batch threshold is part of the peak's error.
   if (load(trace::process->running_thread_count) == 1) {
     set_batch_threshold(creator, std::min(creator.batch.threshold_bytes, 4 * kFirstThresholdBytes),
                         work.start_ns);

@@ -24,7 +24,7 @@ Reservation reserve(Thread& creator);
 void settle(const Reservation& reservation, bool created);
 void enter(Thread& thread);
 
-// Every thread's balance, published or not.
+// Every thread's balance, flushed or not.
 struct Balance {
   int64_t live_bytes, slop_bytes;
 };

@@ -95,6 +95,12 @@ void note_blocked(uint64_t real_mask) {
   blocked_with = real_mask & ~kNeverBlocked;
 }
 
+void before_restoring_mask() {
+  // Unless nearly all signals were blocked with it, the restored mask may not show whether the note still
+  // holds. Taking SIGBUS for unblocked is the error that kills nothing.
+  if (blocked_with && (*blocked_with & bit_of(SIGSEGV)) == 0) blocked_with.reset();
+}
+
 void adopt_mask() {
   uint64_t mask = 0;
   if (!is_watching || change_mask(SIG_BLOCK, nullptr, &mask) != 0 || (mask & kBit) == 0) return;

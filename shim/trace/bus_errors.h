@@ -43,6 +43,8 @@ inline bool seems_blocked(uint64_t real_mask) {
   return blocked_with && (*blocked_with & ~real_mask) == 0;
 }
 void note_blocked(uint64_t real_mask);
+// Before a jump that restores a mask.
+void before_restoring_mask();
 
 // Around an exec or a spawn, which pass on a blocked or ignored signal. `reveal` says if it changed anything.
 bool reveal();
