@@ -78,6 +78,7 @@ TEST_CASE("beside a sanitizer, counts are exact and its report names each caller
   // ThreadSanitizer has a thread of its own, and finds no leaks.
   if (contains(build, "thread")) return;
   CHECK(number(report, "run.tasks.count") == 2);
+  CHECK(number(report, "run.tasks.peak_count") == 2);
 
   const Options options{.env = {{"ASAN_OPTIONS", "allow_addr2line=1"}}};
   const Recording leaking({binary, "0", "misuse"}, options);

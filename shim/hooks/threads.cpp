@@ -20,6 +20,22 @@ void* run_thread(void* state) {
   return thread.life.routine(thread.life.argument.get());
 }
 
+threads::Reservation count_as_running(Thread& thread) {
+  return {&thread, fetch_add(trace::process->running_thread_count, 1) + 1};
+}
+
+// A wrapper behind us, such as a sanitizer, runs its own code on the thread first. If that called a hook, the
+// thread has been adopted, and its reservation goes back unused.
+void* run_wrapped_thread(void* state) {
+  auto& thread = *static_cast<Thread*>(state);
+  const Routine routine = thread.life.routine;
+  void* const argument = thread.life.argument.get();
+  const bool is_adopted = local.thread->record != nullptr;
+  if (trace::is_intact(*thread.slot)) threads::settle(count_as_running(thread), !is_adopted);
+  if (!is_adopted) threads::enter(thread);
+  return routine(argument);
+}
+
 void describe_stack(const pthread_attr_t* attributes, LifeState& life) {
   pthread_attr_t defaults;
   if (attributes == nullptr) {
@@ -44,6 +60,13 @@ int create_thread(const pthread_attr_t* attributes, Routine routine, void* argum
     reservation.thread->life.routine = routine;
     reservation.thread->life.argument.set(argument);
     describe_stack(attributes, reservation.thread->life);
+  }
+  if (reservation.thread != nullptr && !is_next_libc(Symbol::pthread_create)) {
+    // It counts from when it starts, or an adopted one would count twice.
+    fetch_add(trace::process->running_thread_count, -1);
+    const int error = create(run_wrapped_thread, reservation.thread);
+    if (error != 0) threads::settle(count_as_running(*reservation.thread), false);
+    return error;
   }
   const int error =
       reservation.thread != nullptr ? create(run_thread, reservation.thread) : create(routine, argument);
