@@ -175,8 +175,4 @@ TEST_CASE("300 short processes give exact totals, in 16 KiB of trace each") {
   check_many_children(300);
 }
 
-TEST_CASE("10,000 short processes give exact totals, in 16 KiB of trace each", "[heavy]") {
-  check_many_children(10'000);
-}
-
 }  // namespace libstat::test

@@ -116,6 +116,30 @@ void combine_sizes(Run& run) {
   for (const auto& [min_bytes, sizes] : by_size) run.sizes.push_back(sizes);
 }
 
+// A process whose end nobody saw is taken to be there still, as in a copy of a live trace, unless the kernel
+// has just been asked, or its parent is known to have outlived it.
+void find_those_at_end(Run& run) {
+  double end_seconds = 0;
+  bool is_live = false;
+  for (const Process& process : run.processes) {
+    if (!process.is_folded) end_seconds = std::max(end_seconds, process.last_seen_seconds);
+    is_live |= process.end.kind == EndKind::running;
+  }
+  std::map<uint32_t, double> known_end_seconds;
+  for (Process& process : run.processes) {
+    const EndKind kind = process.end.kind;
+    const auto parent = known_end_seconds.find(process.parent_id.value_or(0));
+    const bool is_outlived = parent != known_end_seconds.end() && parent->second > process.last_seen_seconds;
+    if (kind != EndKind::unknown) known_end_seconds[process.id] = process.last_seen_seconds;
+    const bool is_last = process.last_seen_seconds == end_seconds &&
+                         (kind != EndKind::replaced || &process == &run.processes.back());
+    process.is_there_at_end =
+        run.processes.size() == 1 || kind == EndKind::running ||
+        (!process.is_folded &&
+         (is_last || (kind == EndKind::unknown && process.observed && !is_live && !is_outlived)));
+  }
+}
+
 void combine_figures(Run& run) {
   const double start_seconds = run.processes.front().start_seconds;
   double end_seconds = start_seconds;
@@ -135,6 +159,7 @@ void combine_figures(Run& run) {
 }  // namespace
 
 void combine_processes(Run& run) {
+  find_those_at_end(run);
   if (run.processes.size() == 1) {
     run.figures = run.processes[0].figures;
     run.timeline = run.processes[0].timeline;

@@ -36,6 +36,7 @@ inline constexpr MemoryPart kMemoryParts[] = {
     {"slop_bytes", "slop", Figure::breakdown_slop_bytes, &MemoryPoint::slop_bytes},
     {"retained_bytes", "freed but kept", Figure::breakdown_retained_bytes, &MemoryPoint::retained_bytes},
     {"mapped_bytes", "mapped", Figure::breakdown_mapped_bytes, &MemoryPoint::mapped_bytes},
+    {"stack_bytes", "stacks", Figure::breakdown_stack_bytes, &MemoryPoint::stack_bytes},
     {"file_bytes", "files", Figure::breakdown_file_bytes, &MemoryPoint::file_bytes},
     {"profiler_bytes", "profiler", Figure::breakdown_profiler_bytes, &MemoryPoint::profiler_bytes},
 };

@@ -51,7 +51,7 @@ enum class Combine { sum, max, recomputed };
   LIBSTAT_CALL_FIGURES(X, small, "blocks under 128 KiB") \
   LIBSTAT_CALL_FIGURES(X, large, "blocks of 128 KiB or more") \
   X(large_max_live_bytes, "heap.large.max_live_bytes", bytes, max, "Peak live bytes in blocks of 128 KiB or more") \
-  X(max_rss_bytes, "memory.max_rss_bytes", bytes, recomputed, "Peak resident memory") \
+  X(max_rss_bytes, "memory.max_rss_bytes", bytes, recomputed, "Peak resident memory; in a tree, a shared page counts once") \
   X(largest_process_rss_bytes, "memory.largest_process_rss_bytes", bytes, max, "Highest peak resident memory of one process") \
   X(breakdown_at_seconds, "memory.breakdown.at_seconds", seconds, recomputed, "When the sample with the highest RSS was taken") \
   X(breakdown_rss_bytes, "memory.breakdown.rss_bytes", bytes, recomputed, "RSS at that sample") \
@@ -59,9 +59,10 @@ enum class Combine { sum, max, recomputed };
   X(breakdown_slop_bytes, "memory.breakdown.slop_bytes", bytes, recomputed, "Resident slop") \
   X(breakdown_retained_bytes, "memory.breakdown.retained_bytes", bytes, recomputed, "Resident bytes that were freed but kept by the allocator, and its bookkeeping") \
   X(breakdown_mapped_bytes, "memory.breakdown.mapped_bytes", bytes, recomputed, "Resident bytes of the program's own anonymous mappings") \
+  X(breakdown_stack_bytes, "memory.breakdown.stack_bytes", bytes, recomputed, "Resident bytes of the threads' stacks") \
   X(breakdown_file_bytes, "memory.breakdown.file_bytes", bytes, recomputed, "Resident code, static data, mapped files and shared memory") \
   X(breakdown_profiler_bytes, "memory.breakdown.profiler_bytes", bytes, recomputed, "Resident bytes of the shim and its trace") \
-  X(breakdown_other_bytes, "memory.breakdown.other_bytes", bytes, recomputed, "The rest of RSS, such as stacks; may be negative") \
+  X(breakdown_other_bytes, "memory.breakdown.other_bytes", bytes, recomputed, "The rest of RSS; may be negative") \
   X(untouched_bytes, "memory.untouched_bytes", bytes, recomputed, "Live bytes that were not resident at that sample") \
   LIBSTAT_PHASE_FIGURES(X, init, "before main") \
   LIBSTAT_PHASE_FIGURES(X, mutator, "of the program's own work") \

@@ -39,7 +39,7 @@ size_t Moments::nearest(double seconds) const {
 
 Estimate Moments::live_bytes(const HeapSite& site, size_t index) const {
   const uint64_t tick = index * spacing_ticks_;
-  if (index >= end_index_ || tick > site.changed_tick) return site.live_at_end_bytes;
+  if (index >= end_index_ || tick > site.changed_tick) return site.last_live_bytes;
   if (!site.history || index == 0) return {};
   const format::Estimate stored = histories_.records[*site.history].at(tick);
   // Rounding leaves a little variance on nothing, and a damaged word may hold any.

@@ -99,6 +99,12 @@ class LifetimeFinder {
       waited.counts.add(KernelCounts::of(child.record));
       raise_to(waited.max_rss_bytes, if_known(child.record.max_rss_bytes));
     }
+    for (const format::WaitTotalsRecord& waits : image->wait_totals) {
+      const format::KernelTotals& all = waits.all;
+      waited.counts.add({all.cpu_ns, all.system_ns, all.page_faults, all.context_switches, std::nullopt});
+      waited.exact &= waits.uncounted_count == 0;
+      raise_to(waited.max_rss_bytes, waits.max_rss_bytes);
+    }
   }
 
   // For an image whose pid ran something unrecorded before it.
@@ -222,6 +228,9 @@ class LifetimeFinder {
 
   void look_whether_running(size_t index) {
     if (lineage_[index].identity.pid == 0 || !is_this_boot(field_text(trace_.header.boot_id))) return;
+    // A recorded process locks the trace that it writes, so this one is a copy, and the present is no part of
+    // it.
+    if (lineage_[index].image != nullptr && !trace_.in_use) return;
     std::optional<LiveProcess> live = look_at_process(lineage_[index].identity);
     if (!live) return;
     Lifetime& lifetime = lifetimes_[index];
@@ -235,6 +244,7 @@ class LifetimeFinder {
     lifetime.unsampled_rss_bytes = if_known(live->rss_bytes);
     raise_to(lifetime.max_rss_bytes, if_known(live->max_rss_bytes));
     raise_to(lifetime.max_rss_bytes, lifetime.unsampled_rss_bytes);
+    if (lineage_.size() > 1) lifetime.live_sharing = look_at_sharing(lineage_[index].identity.pid);
     lifetime.live = std::make_unique<LiveProcess>(std::move(*live));
   }
 

@@ -30,6 +30,7 @@ struct Lifetime {
   Observed max_rss_bytes;
   Observed unsampled_rss_bytes;       // seen from outside, after the last sample
   std::unique_ptr<LiveProcess> live;  // if it is running
+  std::optional<format::Sharing> live_sharing;
 };
 
 // One for each entry of the lineage. None starts before its parent or its predecessor.

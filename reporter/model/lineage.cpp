@@ -173,7 +173,7 @@ class Linker {
     const format::ProcessRecord& process = image.process;
     if (process.forked_from_id != 0) {
       return holder.image == nullptr && holder.began_with(ChildEvent::spawned) && holder.parent &&
-             holder.parent == forked_from(process);
+             holder.parent == forked_from(image);
     }
     if (holder.identity.start_ticks != format::kUnknown && process.start_ticks != format::kUnknown) {
       return holder.identity.start_ticks == process.start_ticks;
@@ -181,8 +181,10 @@ class Linker {
     return holder.image == nullptr || holder.image->process.ending == format::Ending::none;
   }
 
-  [[nodiscard]] std::optional<size_t> forked_from(const format::ProcessRecord& process) const {
-    const auto found = entry_of_id_.find(process.forked_from_id);
+  [[nodiscard]] std::optional<size_t> forked_from(const Image& image) const {
+    auto found = entry_of_id_.find(image.process.forked_from_id);
+    // Its parent may have been folded.
+    if (found == entry_of_id_.end() && image.tenant) found = entry_of_id_.find(image.tenant->ancestor_id);
     return found == entry_of_id_.end() ? std::nullopt : std::optional(found->second);
   }
 
@@ -222,7 +224,7 @@ class Linker {
       return is_awaited ? *holder : add_successor(*holder);
     }
     if (const auto start = find_open_start(image, pid_namespace)) return *start;
-    const auto forker = forked_from(process);
+    const auto forker = forked_from(image);
     const size_t index = add_entry(forker ? forker : holder_of(pid_namespace, process.parent_pid));
     if (forker && entries_[*forker].identity.pid_namespace != pid_namespace) {
       foreign_children_.emplace(entries_[*forker].first, index);
@@ -238,8 +240,10 @@ class Linker {
     const size_t index = place(image, pid_namespace);
     Descent& entry = entries_[index];
     entry.image = &image;
-    entry.command = entry.is_fork() && entry.parent ? entries_[*entry.parent].command : &image.command;
+    entry.command = entry.is_fork() && entry.parent && image.command.empty() ? entries_[*entry.parent].command
+                                                                             : &image.command;
     entry.identity = {process.pid, pid_namespace, process.start_ticks, process.at_load.time_ns};
+    if (image.tenant && image.tenant->wait.end_ns != 0) entry.wait = &image.tenant->wait;
     entry_of_id_[process.id] = index;
     open_starts_.erase(index);
     hold_pid(index);

@@ -10,6 +10,7 @@
 #include "reporter/model/derived.h"
 #include "reporter/model/describe.h"
 #include "reporter/model/findings.h"
+#include "reporter/model/folded.h"
 #include "reporter/model/notes.h"
 #include "reporter/model/scans.h"
 #include "reporter/read/trace_file.h"
@@ -120,6 +121,13 @@ Run describe_run(const LinkedTrace& linked, const std::string& path, const Selec
   run.start_unix_seconds = static_cast<double>(
       (Number(trace.header.start_unix_ns) + start_ns - trace.header.start_ns) / kNsPerSecond);
   run.processes = describe_processes(lineage, lifetimes, start_ns, selection);
+  uint64_t end_ns = start_ns;
+  for (const Lifetime& lifetime : lifetimes) end_ns = std::max(end_ns, lifetime.end_ns);
+  if (auto folded = describe_folded(trace, start_ns, end_ns)) {
+    folded->id = static_cast<uint32_t>(lineage.size() + 1);
+    if (!selection.pid && selection.process_id.value_or(folded->id) == folded->id)
+      run.processes.push_back(std::move(*folded));
+  }
   if (run.processes.empty()) {
     throw Error(fmt::format("{}: has no {}; `statreport processes` lists what it has", path,
                             selection.pid ? fmt::format("pid {}", *selection.pid)

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "reporter/model/derived.h"
+#include "reporter/model/notes.h"
 #include "reporter/model/sharing.h"
+#include "reporter/model/tree_memory.h"
 
 namespace libstat {
 namespace {
@@ -37,8 +39,6 @@ struct Cursor {
   SharedBytes shared;  // of its inherited bytes, were it to free none
   Number unfreed = 0;  // the lowest that its heap has been, and so the most that is left of them
   HeapLevel level;
-  Number rss = 0;
-  const MemoryPoint* parts = nullptr;
 };
 
 // The mean, unless that shows the heap to have been at its closing level for nearly all of the interval.
@@ -56,7 +56,7 @@ class Sweep {
       : run_(run),
         shared_(find_shared_heaps(run.processes)),
         cursors_(run.processes.size()),
-        end_seconds_(end_seconds),
+        memory_(run.processes),
         now_(start_seconds),
         emitted_at_(start_seconds),
         gap_seconds_((end_seconds - start_seconds) / kMostMergedPoints) {}
@@ -105,6 +105,7 @@ class Sweep {
     switch (event.step) {
       case Step::start:
         cursor.alive = true;
+        memory_.enter(event.process);
         cursor.unfreed = process.figures[Figure::inherited_bytes].value_or(0);
         if (shared_[event.process].empty())
           add_to(run_.figures[Figure::inherited_bytes], process.figures[Figure::inherited_bytes]);
@@ -118,15 +119,15 @@ class Sweep {
         observe_heap();
         break;
       case Step::point:
-        reach_point(process, cursor);
-        // What is there at the very end stays in the last point.
-        if (!cursor.alive && now_ == end_seconds_ && process.end.kind != EndKind::replaced) return;
+        reach_point(event.process);
         break;
     }
-    enter_interval(process, cursor);
+    enter_interval(event.process);
   }
 
-  void reach_point(const Process& process, Cursor& cursor) {
+  void reach_point(size_t member) {
+    const Process& process = run_.processes[member];
+    Cursor& cursor = cursors_[member];
     const size_t index = cursor.next_point;
     const TimelinePoint& point = process.timeline[index];
     const TimelinePoint* previous = index == 0 ? nullptr : &process.timeline[index - 1];
@@ -143,8 +144,8 @@ class Sweep {
     observe_memory();
     // The kernel's high-water mark may lie between samples; it is most likely near the highest.
     if (point.memory && point.memory->seconds == process.figures[Figure::breakdown_at_seconds]) {
-      raise_to(run_.figures[Figure::max_rss_bytes],
-               rss_ - cursor.rss + process.figures[Figure::max_rss_bytes].value_or(0));
+      raise_rss(memory_.rss_bytes() +
+                *excess(process.figures[Figure::max_rss_bytes].value_or(0), point.memory->rss_bytes));
     }
     cursor.alive = ++cursor.next_point < process.timeline.size();
   }
@@ -154,10 +155,16 @@ class Sweep {
     set_level(process, cursor, {live, live, live, slop});
   }
 
-  void enter_interval(const Process& process, Cursor& cursor) {
+  void enter_interval(size_t member) {
+    const Process& process = run_.processes[member];
+    Cursor& cursor = cursors_[member];
+    if (!cursor.alive && process.is_there_at_end) {
+      const TimelinePoint& last = process.timeline.back();
+      return visit_heap(process, cursor, last.live_bytes.value_or(0), last.slop_bytes.value_or(0));
+    }
     if (!cursor.alive) {
       move_level(cursor, {});
-      return set_memory(cursor, 0, nullptr);
+      return memory_.leave(member);
     }
     const TimelinePoint& point = process.timeline[cursor.next_point];
     const Number mean = usual_live_bytes(point);
@@ -169,8 +176,8 @@ class Sweep {
     // A last sample that the process's own breakdown passed over does not serve the run's either.
     const bool passed_over = point.memory->seconds > process.figures[Figure::breakdown_at_seconds] &&
                              point.memory->rss_bytes >= process.figures[Figure::breakdown_rss_bytes];
-    set_memory(cursor, point.memory->rss_bytes,
-               has_parts(*point.memory) && !passed_over ? &*point.memory : cursor.parts);
+    memory_.set_sample(member, &*point.memory,
+                       has_parts(*point.memory) && !passed_over ? &*point.memory : memory_.parts_of(member));
   }
 
   // Takes out what another process counts, and widens the bounds by the process's own error.
@@ -196,23 +203,6 @@ class Sweep {
     cursor.level = level;
   }
 
-  void set_memory(Cursor& cursor, Number rss, const MemoryPoint* parts) {
-    rss_ += rss - std::exchange(cursor.rss, rss);
-    if (cursor.parts != nullptr) count_parts(*cursor.parts, UINT64_MAX);
-    if (parts != nullptr) count_parts(*parts, 1);
-    cursor.parts = parts;
-  }
-
-  // `sign` is 1, or -1 as an unsigned number.
-  void count_parts(const MemoryPoint& point, uint64_t sign) {
-    const auto count = [&](std::optional<uint64_t> MemoryPoint::*bytes) {
-      if (point.*bytes) parts_.*bytes = (parts_.*bytes).value_or(0) + sign * *(point.*bytes);
-    };
-    parts_.rss_bytes += sign * point.rss_bytes;
-    for (const MemoryPart& part : kMemoryParts) count(part.bytes);
-    count(&MemoryPoint::untouched_bytes);
-  }
-
   void observe_heap() {
     if (sum_.live > peak_.live) peak_seconds_ = now_;
     for (const auto field : {&HeapLevel::low, &HeapLevel::live, &HeapLevel::high, &HeapLevel::slop}) {
@@ -223,17 +213,26 @@ class Sweep {
     pending_.max_live_bytes = std::max(pending_.max_live_bytes.value_or(live), live);
   }
 
+  void raise_rss(Number rss) {
+    if (rss <= run_.figures[Figure::max_rss_bytes]) return;
+    run_.figures[Figure::max_rss_bytes] = rss;
+    unmeasured_at_peak_bytes_ = memory_.unmeasured_bytes();
+  }
+
   void observe_memory() {
-    parts_.seconds = now_;
+    const uint64_t rss = memory_.rss_bytes();
+    const uint64_t parted_rss = memory_.parted_rss_bytes();
     // RSS that was seen only from outside has no parts, and older ones do not describe it.
-    const bool parts_hold = rss_ <= kMostUnexplainedRatio * parts_.rss_bytes + kMostUnexplainedBytes;
-    const bool ties = parts_hold && parts_.rss_bytes == highest_parts_.rss_bytes;
-    if (ties || parts_.rss_bytes > highest_parts_.rss_bytes) highest_parts_ = parts_;
-    if (rss_ <= (pending_.memory ? pending_.memory->rss_bytes : 0)) return;
-    pending_.memory = parts_hold ? parts_ : MemoryPoint();
+    const bool parts_hold = rss <= kMostUnexplainedRatio * parted_rss + kMostUnexplainedBytes;
+    if (parted_rss > highest_parts_.rss_bytes || (parts_hold && parted_rss == highest_parts_.rss_bytes)) {
+      highest_parts_ = memory_.parts();
+      highest_parts_.seconds = now_;
+    }
+    if (rss <= (pending_.memory ? pending_.memory->rss_bytes : 0)) return;
+    pending_.memory = parts_hold ? memory_.parts() : MemoryPoint();
     pending_.memory->seconds = now_;
-    pending_.memory->rss_bytes = nearest_count(rss_);
-    raise_to(run_.figures[Figure::max_rss_bytes], rss_);
+    pending_.memory->rss_bytes = rss;
+    raise_rss(rss);
   }
 
   void emit() {
@@ -257,6 +256,8 @@ class Sweep {
   void set_figures() {
     Figures& figures = run_.figures;
     if (highest_parts_.rss_bytes > 0) set_breakdown(highest_parts_, figures);
+    if (auto note = sharing_note(figures[Figure::max_rss_bytes], unmeasured_at_peak_bytes_))
+      run_.notes.push_back(*note);
     if (!figures[Figure::allocated_bytes]) return;
     add_to(figures[Figure::inherited_bytes], 0);
     for (const Process& process : run_.processes) {
@@ -281,15 +282,13 @@ class Sweep {
   Run& run_;
   const std::vector<std::vector<SharedHeap>> shared_;
   std::vector<Cursor> cursors_;
-  const double end_seconds_;
+  TreeMemory memory_;
   double now_;
   double emitted_at_;
   const double gap_seconds_;
 
   // The sums at this moment.
   HeapLevel sum_;
-  Number rss_ = 0;
-  MemoryPoint parts_;
   TimelinePoint totals_;
 
   // Since the last point of the merged timeline.
@@ -299,6 +298,7 @@ class Sweep {
   HeapLevel peak_;
   double peak_seconds_ = 0;
   MemoryPoint highest_parts_;
+  Number unmeasured_at_peak_bytes_ = 0;
 };
 
 }  // namespace

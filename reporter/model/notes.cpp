@@ -120,7 +120,7 @@ std::optional<Note> heap_note(const Process& process, const format::ProcessRecor
         fmt::format("{} freed {} that the shim never saw allocated, so some heap calls bypass it; put "
                     "libstat.so first in LD_PRELOAD, and link the allocator as a shared library",
                     name, counted(record.lost.unknown_frees, "block")),
-        kHeapKeys};
+        kHeapKeys, record.lost.unknown_frees, "block"};
   }
   if ((record.flags & format::kSanitizerLinked) != 0) {
     return Note{"sanitizer_linked",
@@ -145,19 +145,21 @@ void add_loss_notes(const format::Losses& lost, const std::string& name, std::ve
              "{} has {} that the heap figures omit, for want of memory (raise `ulimit -v`) or since a "
              "signal handler's calls were its last",
              name, counted(lost.blocks, "block")),
-         kHeapKeys});
+         kHeapKeys, lost.blocks, "block"});
   }
   if (lost.threads > 0) {
     notes.push_back({"threads_lost",
                      fmt::format("{} had {} with no room in the trace, whose counts are missing; {}", name,
                                  counted(lost.threads, "thread"), kMakeRoom),
-                     kAllKeys});
+                     kAllKeys, lost.threads, "thread"});
   }
   if (lost.records > 0) {
     notes.push_back({"records_lost",
                      fmt::format("{} dropped {} of samples, stacks or children, but no counts; {}", name,
                                  counted(lost.records, "record"), kMakeRoom),
-                     {"heap.average_live_bytes", "heap.residency_sample_count", "memory.breakdown."}});
+                     {"heap.average_live_bytes", "heap.residency_sample_count", "memory.breakdown."},
+                     lost.records,
+                     "record"});
   }
 }
 
@@ -203,7 +205,8 @@ std::vector<Note> process_notes(const Process& process, const Image* image) {
     notes.push_back(
         {"end_not_observed",
          name +
-             " ended unseen, or runs where this statreport cannot see it: its counts are whole, but its "
+             " ended unseen, runs where this statreport cannot see it, or this is a copy of its trace: its "
+             "counts are whole, but its "
              "clocks and RSS stop when it was last seen; `statreport run` sees a program end, and a parent "
              "the children that it waits for",
          kClockKeys});
@@ -211,9 +214,39 @@ std::vector<Note> process_notes(const Process& process, const Image* image) {
   return notes;
 }
 
+std::vector<Note> folded_notes(const Process& folded, const Image& image, uint64_t unrecorded_count) {
+  std::vector<Note> notes = process_notes(folded, &image);
+  notes.push_back(
+      {"processes_folded",
+       fmt::format("{} are folded together: the totals count them, but sites, locks and threads leave out "
+                   "their {} allocated; the first {}, the heaviest and the failed keep their own rows",
+                   process_name(folded), bytes_text(folded.figures[Figure::allocated_bytes].value_or(0)),
+                   with_commas(format::kUnfoldedProcessCount)),
+       {}});
+  if (unrecorded_count > 0) {
+    notes.push_back(unobserved_note(
+        folded, fmt::format("each of {} folded", counted(unrecorded_count, "process", "processes"))));
+  }
+  return notes;
+}
+
+std::optional<Note> sharing_note(const Observed& peak_bytes, Number unmeasured_bytes) {
+  constexpr Number kLeastBytes = 8 << 20, kLeastShare = 0.1;
+  if (unmeasured_bytes < std::max(kLeastBytes, kLeastShare * peak_bytes.value_or(0))) return std::nullopt;
+  return Note{
+      "sharing_not_measured",
+      fmt::format(
+          "peak RSS is an upper bound: {} of it is in forks whose shared pages were not measured, and "
+          "may count twice; `statreport processes` has each one's own",
+          bytes_text(unmeasured_bytes)),
+      {}};
+}
+
 std::vector<Note> trace_notes(const Trace& trace) {
   const format::FileHeader& header = trace.header;
   std::vector<Note> notes;
+  uint64_t listed_count = trace.images.size() + header.lost_process_count;
+  for (const format::FoldedTotals& slot : trace.folded) listed_count += slot.image_count;
   const auto is_incomplete = [](const Image& image) {
     return image.process.lost.threads == 0 && has_lost_threads(image);
   };
@@ -226,12 +259,11 @@ std::vector<Note> trace_notes(const Trace& trace) {
         {"trace_damaged",
          "damaged parts of the trace were left out, so any figure may be too low; copy or record it again",
          kAllKeys});
-  } else if (!trace.in_use && header.process_count > trace.images.size() + header.lost_process_count) {
+  } else if (!trace.in_use && header.process_count > listed_count) {
     notes.push_back(
         {"processes_missing",
          fmt::format("the trace lacks {}, killed while starting or lost to damage; record it again",
-                     counted(header.process_count - trace.images.size() - header.lost_process_count,
-                             "process", "processes")),
+                     counted(header.process_count - listed_count, "process", "processes")),
          kAllKeys});
   }
   if ((header.flags & format::kRecordingStopped) != 0) {
@@ -271,6 +303,9 @@ void gather_notes(Run& run) {
       const auto [found, is_new] = by_code.try_emplace(note.code, Gathered{run.notes.size()});
       if (is_new) run.notes.push_back({note.code, note.message, {}});
       found->second.process_count++;
+      Note& whole = run.notes[found->second.index];
+      whole.lost_count += note.lost_count;
+      if (note.lost_count > 0) whole.lost_noun = note.lost_noun;
       Prefixes& partial = run.notes[found->second.index].partial;
       for (const std::string& prefix : note.partial) {
         if (std::find(partial.begin(), partial.end(), prefix) == partial.end()) partial.push_back(prefix);
@@ -279,9 +314,11 @@ void gather_notes(Run& run) {
   }
   for (const auto& [code, gathered] : by_code) {
     if (gathered.process_count == 1) continue;
-    run.notes[gathered.index].message +=
-        fmt::format(" (likewise {}: see `statreport processes`)",
-                    counted(gathered.process_count - 1, "other process", "other processes"));
+    Note& note = run.notes[gathered.index];
+    note.message += fmt::format(
+        " (likewise {}{}: see `statreport processes`)",
+        counted(gathered.process_count - 1, "other process", "other processes"),
+        note.lost_count == 0 ? "" : ", with " + counted(note.lost_count, note.lost_noun) + " in all");
   }
   if (!run.figures[Figure::allocated_bytes] && !by_code.contains(kHeapNotObserved)) {
     run.notes.push_back(

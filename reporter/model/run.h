@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ struct Note {
   std::string message;
   // The keys, or key prefixes such as "heap.", of the figures that this leaves incomplete.
   std::vector<std::string> partial;
+  // How many of what were lost, if that adds up over processes.
+  uint64_t lost_count = 0;
+  std::string_view lost_noun{};
 
   [[nodiscard]] bool leaves_partial(Figure figure) const {
     return std::any_of(partial.begin(), partial.end(),
@@ -32,12 +36,19 @@ struct Finding {
   std::string message;
 };
 
+// The part of one process's RSS that others had mapped too.
+struct Sharing {
+  double seconds = 0;  // when it was measured
+  uint64_t anonymous_bytes = 0, file_bytes = 0;
+};
+
 // The parts of RSS at one moment. `other` is what they leave.
 struct MemoryPoint {
   double seconds = 0;
   uint64_t rss_bytes = 0;
   std::optional<uint64_t> live_bytes, slop_bytes, retained_bytes, mapped_bytes, file_bytes, profiler_bytes;
-  std::optional<uint64_t> untouched_bytes;
+  std::optional<uint64_t> stack_bytes, untouched_bytes;
+  std::optional<Sharing> sharing;
 };
 
 struct TimelinePoint {
@@ -104,10 +115,19 @@ struct Process : Account {
   double start_seconds = 0;
   double last_seen_seconds = 0;
   bool may_have_ended_earlier = false;  // at any time after its last sample
+  bool is_there_at_end = false;         // of the selected processes
+  // One entry, the last, may stand for all the ended processes that were folded together.
+  bool is_folded = false;
+  uint64_t process_count = 1;
+  uint64_t failed_count = 0;  // of those folded
   End end;
   std::vector<Thread> threads;
   Stacks stacks;
   Hang hang;
+
+  [[nodiscard]] double present_until_seconds() const {
+    return is_there_at_end ? std::numeric_limits<double>::infinity() : last_seen_seconds;
+  }
 };
 
 struct Run : Account {
@@ -118,8 +138,10 @@ struct Run : Account {
 
   // An exec starts a new image, but no new process.
   [[nodiscard]] size_t pid_count() const {
-    const auto is_new = [](const Process& process) { return !process.replaces_id; };
-    return 1 + static_cast<size_t>(std::count_if(processes.begin() + 1, processes.end(), is_new));
+    size_t count = 0;
+    for (const Process& process : processes)
+      count += process.replaces_id && &process != &processes.front() ? 0 : process.process_count;
+    return count;
   }
 
   // The last image of the first pid. Its end is the run's.

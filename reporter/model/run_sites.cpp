@@ -1,6 +1,7 @@
 #include "reporter/model/run_sites.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <utility>
 
@@ -59,22 +60,44 @@ bool keeps_the_peak_of(const Process& parent, const Process& fork) {
   return holds_its_peak_at(parent, fork.start_seconds);
 }
 
+// Adds to `holders` each parent whose blocks one of them has kept.
+std::vector<bool> with_forkers(const Run& run, std::vector<bool> holders,
+                               bool (*keeps)(const Process& parent, const Process& fork)) {
+  std::unordered_map<uint32_t, size_t> index_of_id;
+  for (size_t i = 0; i < holders.size(); i++) index_of_id[run.processes[i].id] = i;
+  for (size_t i = holders.size(); i-- > 0;) {
+    const Process& fork = run.processes[i];
+    const auto parent = index_of_id.find(fork.parent_id.value_or(0));
+    if (!holders[i] || !fork.forked || parent == index_of_id.end()) continue;
+    if (keeps(run.processes[parent->second], fork)) holders[parent->second] = true;
+  }
+  return holders;
+}
+
 // For each process, whether the sites at its own peak were live at the run's.
 std::vector<bool> find_peak_holders(const Run& run) {
   const Observed& peak_seconds = run.figures[Figure::max_live_at_seconds];
-  std::vector<bool> at_peak;
-  std::unordered_map<uint32_t, size_t> index_of_id;
-  for (const Process& process : run.processes) {
-    index_of_id[process.id] = at_peak.size();
-    at_peak.push_back(peak_seconds && holds_its_peak_at(process, *peak_seconds));
-  }
-  for (size_t i = at_peak.size(); i-- > 0;) {
-    const Process& fork = run.processes[i];
-    const auto parent = index_of_id.find(fork.parent_id.value_or(0));
-    if (!at_peak[i] || !fork.forked || parent == index_of_id.end()) continue;
-    if (keeps_the_peak_of(run.processes[parent->second], fork)) at_peak[parent->second] = true;
-  }
-  return at_peak;
+  std::vector<bool> at_peak(run.processes.size());
+  for (size_t i = 0; i < at_peak.size(); i++)
+    at_peak[i] = peak_seconds && holds_its_peak_at(run.processes[i], *peak_seconds);
+  return with_forkers(run, std::move(at_peak), keeps_the_peak_of);
+}
+
+// Whether a fork, such as a daemon, has kept all that its parent held at the last.
+bool is_heir_of(const Process& parent, const Process& fork) {
+  const Number inherited_bytes = fork.figures[Figure::inherited_bytes].value_or(0);
+  const Number tolerance_bytes = kPlateauTolerance * inherited_bytes;
+  return std::abs(parent.figures[Figure::end_live_bytes].value_or(0) - inherited_bytes) <= tolerance_bytes &&
+         std::ranges::all_of(fork.timeline, [&](const TimelinePoint& point) {
+           return point.min_live_bytes.value_or(0) >= inherited_bytes - tolerance_bytes;
+         });
+}
+
+// For each process, whether what its sites held at the last was live at the run's end.
+std::vector<bool> find_end_holders(const Run& run) {
+  std::vector<bool> at_end(run.processes.size());
+  for (size_t i = 0; i < at_end.size(); i++) at_end[i] = run.processes[i].is_there_at_end;
+  return with_forkers(run, std::move(at_end), is_heir_of);
 }
 
 // Settles which peak the sites are of, and returns for each process whether it counts there.
@@ -106,21 +129,17 @@ RunSites gather_sites(const Run& run) {
   RunSites gathered;
   gathered.totals = run.figures;
   const std::vector<bool> at_peak = choose_peak(run, gathered);
-  Observed end_bytes;
+  const std::vector<bool> at_end = find_end_holders(run);
   gathered.sites.reserve(run.processes.front().stacks.sites.size());
   for (size_t i = 0; i < at_peak.size(); i++) {
     const Process& process = run.processes[i];
-    // What a fork inherited is at its parent's sites.
-    const Observed& live_bytes = process.figures[Figure::end_live_bytes];
-    add_to(end_bytes, i == 0 ? live_bytes : at_most(live_bytes, process.figures[Figure::allocated_bytes]));
     if (process.stacks.mode == format::StackMode::off) continue;
     for (HeapSite site : process.stacks.sites) {
       if (!at_peak[i]) site.live_at_peak_bytes = {};
+      if (!at_end[i]) site.live_at_end_bytes = site.live_at_end_count = {};
       gathered.sites.push_back({site, &process});
     }
   }
-  // Each process has an end of its own.
-  gathered.totals[Figure::end_live_bytes] = end_bytes;
   return gathered;
 }
 

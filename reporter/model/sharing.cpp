@@ -94,7 +94,7 @@ class SharingFinder {
     std::unordered_map<uint32_t, size_t> index_of_id;
     for (size_t i = 0; i < processes_.size(); i++) {
       const Process& process = processes_[i];
-      lines_[i].end_seconds = process.last_seen_seconds;
+      lines_[i].end_seconds = process.present_until_seconds();
       lines_[i].freed_bytes = process.figures[Figure::freed_bytes].value_or(0);
       if (process.forked && process.parent_id && index_of_id.contains(*process.parent_id)) {
         lines_[i].forker = index_of_id[*process.parent_id];
@@ -152,7 +152,7 @@ class SharingFinder {
     const Process& forker = processes_[*line.forker];
     const double start = processes_[fork].start_seconds;
     SharingSteps kept = kept_between(forker, inherited_by(processes_[fork]), start, line.end_seconds);
-    if (forker.last_seen_seconds < line.end_seconds) add_step(kept, forker.last_seen_seconds, {});
+    if (forker.present_until_seconds() < line.end_seconds) add_step(kept, forker.last_seen_seconds, {});
     const SharingSteps beyond = shared_beyond(*line.forker, start);
 
     std::vector<double> moments{start};

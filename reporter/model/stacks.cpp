@@ -43,6 +43,7 @@ void add_heap_sites(const Evidence& evidence, const StackIndex& index, Process& 
                  rounded_off(record.short_lived_count), rounded_off(record.live_count)});
     site.tid = record.tid;
     site.changed_tick = record.changed_tick;
+    site.last_live_bytes = site.live_at_end_bytes;
     if (const auto found = history_of_site.find(record.id); found != history_of_site.end())
       site.history = found->second;
   }
@@ -57,7 +58,7 @@ void describe_stacks(const Evidence& evidence, Process& process) {
   if (process.figures[Figure::allocated_bytes]) add_heap_sites(evidence, index, process);
   for (const format::MappingSiteRecord& site : image.mappings) {
     process.stacks.mappings.push_back({index.stack(site.frame_id), site.call_count, site.total_bytes,
-                                       site.mapped_bytes, site.resident_bytes});
+                                       site.mapped_bytes, known_count(site.resident_bytes)});
   }
   describe_locks(evidence, index, process);
   if (process.figures[Figure::allocated_bytes]) describe_scan(evidence, index, process);

@@ -46,6 +46,7 @@ struct HeapSite {
 
   int32_t tid = 0;  // 0 if threads share it
   uint64_t changed_tick = 0;
+  Estimate last_live_bytes{};         // since then, even if its process was gone by the run's end
   std::optional<uint32_t> history{};  // index into SiteHistories::records
 
   [[nodiscard]] Number growth_bytes() const { return Number(live_bytes.value) - earlier_bytes.value; }
@@ -75,7 +76,7 @@ struct MappingSite {
   uint64_t total_bytes = 0;
   // At the sample with the highest RSS.
   uint64_t mapped_bytes = 0;
-  uint64_t resident_bytes = 0;
+  std::optional<uint64_t> resident_bytes = 0;  // empty if it is too sparse to probe
 };
 
 // One stack's part in a lock's waits: the time that it waited, or that others waited while it held the lock.

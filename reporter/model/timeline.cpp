@@ -4,8 +4,9 @@
 namespace libstat {
 namespace {
 
-std::optional<MemoryPoint> memory_of(const format::Residency& residency, const Evidence& evidence,
+std::optional<MemoryPoint> memory_of(const format::SampleRecord& sample, const Evidence& evidence,
                                      bool has_heap) {
+  const format::Residency& residency = sample.residency;
   if (residency.rss_bytes == format::kUnknown || residency.rss_bytes == 0) return std::nullopt;
   MemoryPoint memory;
   memory.seconds = evidence.seconds_at(residency.time_ns);
@@ -13,6 +14,11 @@ std::optional<MemoryPoint> memory_of(const format::Residency& residency, const E
   memory.mapped_bytes = known_count(residency.mapped_bytes);
   memory.file_bytes = known_count(residency.file_bytes);
   memory.profiler_bytes = known_count(residency.profiler_bytes);
+  if (sample.header.size_bytes > format::kFormat1SampleBytes)
+    memory.stack_bytes = known_count(residency.stack_bytes);
+  if (const format::Sharing& sharing = sample.sharing; sharing.time_ns != 0)
+    memory.sharing =
+        Sharing{evidence.seconds_at(sharing.time_ns), sharing.anonymous_bytes, sharing.file_bytes};
   if (has_heap) {
     memory.live_bytes = known_count(residency.live_bytes);
     if (!evidence.has_flag(format::kSlopUnknown)) memory.slop_bytes = known_count(residency.slop_bytes);
@@ -55,7 +61,7 @@ void add_samples(const Evidence& evidence, Process& process) {
   for (const format::SampleRecord& sample : evidence.image.samples) {
     TimelinePoint& point = process.timeline.emplace_back();
     point.seconds = evidence.seconds_at(sample.usage.time_ns);
-    point.memory = memory_of(sample.residency, evidence, peak.has_value());
+    point.memory = memory_of(sample, evidence, peak.has_value());
     set_totals(sample, evidence.lifetime, point);
     if (peak)
       set_live(point, sample.live_bytes, sample.min_live_bytes, sample.mean_live_bytes, sample.max_live_bytes,
@@ -80,6 +86,11 @@ void add_end(const Lifetime& lifetime, Process& process) {
   if (lifetime.unsampled_rss_bytes) {
     end.memory.emplace().seconds = end.seconds;
     end.memory->rss_bytes = nearest_count(*lifetime.unsampled_rss_bytes);
+    if (const auto& now = lifetime.live_sharing) {
+      end.memory->sharing = Sharing{end.seconds, now->anonymous_bytes, now->file_bytes};
+    } else if (!timeline.empty() && timeline.back().memory) {
+      end.memory->sharing = timeline.back().memory->sharing;
+    }
   }
   if (timeline.empty() || timeline.back().seconds < end.seconds ||
       timeline.back().live_bytes != end.live_bytes) {
@@ -116,15 +127,25 @@ bool is_teardown(const MemoryPoint& last, const MemoryPoint& earlier) {
          last.rss_bytes <= kRssGrowth * earlier.rss_bytes + kRssGrowthBytes;
 }
 
-// The one with the highest RSS, and of equals the later. Null if RSS was never read.
-const MemoryPoint* breakdown_sample(const Process& process) {
+// The one with the highest RSS, and of equals the later. Null if there is none.
+const MemoryPoint* highest_sample(const Process& process, bool needs_parts) {
   const MemoryPoint* highest = nullptr;
   for (const TimelinePoint& point : process.timeline) {
     if (!point.memory || (highest != nullptr && point.memory->rss_bytes < highest->rss_bytes)) continue;
+    if (needs_parts && !has_parts(*point.memory)) continue;
     const bool is_exit = &point == &process.timeline.back() && process.end.kind == EndKind::exited;
     if (highest == nullptr || !is_exit || !is_teardown(*point.memory, *highest)) highest = &*point.memory;
   }
   return highest;
+}
+
+// A sample has no parts if their survey was unfinished. One near it then serves better.
+const MemoryPoint* breakdown_sample(const Process& process) {
+  constexpr Number kNearShare = 0.8;
+  const MemoryPoint* highest = highest_sample(process, false);
+  const MemoryPoint* with_parts = highest_sample(process, true);
+  return with_parts != nullptr && with_parts->rss_bytes >= kNearShare * highest->rss_bytes ? with_parts
+                                                                                           : highest;
 }
 
 }  // namespace

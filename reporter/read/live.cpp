@@ -134,6 +134,15 @@ std::optional<LiveProcess> look_at_process(const ProcessIdentity& identity) {
   return process;
 }
 
+std::optional<format::Sharing> look_at_sharing(int32_t pid) {
+  const std::string text = proc_text(fmt::format("/proc/{}/smaps_rollup", pid));
+  const auto bytes = [&](const char* label) { return labelled_number(text, label, 1024); };
+  if (bytes("Anonymous") == kUnknown) return std::nullopt;
+  const uint64_t shared_bytes = bytes("Shared_Clean") + bytes("Shared_Dirty");
+  const uint64_t file_bytes = std::min(shared_bytes, bytes("Rss") - bytes("Anonymous"));
+  return format::Sharing{monotonic_now_ns(), shared_bytes - file_bytes, file_bytes, 0};
+}
+
 uint64_t monotonic_now_ns() {
   return clock_now_ns(CLOCK_MONOTONIC);
 }

@@ -34,6 +34,9 @@ bool is_this_boot(const std::string& boot_id);
 // For a trace of this boot. Empty if the process has ended, or is in another pid namespace.
 std::optional<LiveProcess> look_at_process(const ProcessIdentity& identity);
 
+// Empty if the kernel does not say. It walks every page of the process.
+std::optional<format::Sharing> look_at_sharing(int32_t pid);
+
 uint64_t monotonic_now_ns();
 
 }  // namespace libstat

@@ -153,7 +153,7 @@ bool is_sound(const format::ProcessRecord& record) {
 }
 
 bool is_sound(const format::SampleRecord& record) {
-  return is_sound_usage(record.usage) && all_counts(record.residency, true) &&
+  return is_sound_usage(record.usage) && all_counts(record.residency, true) && all_counts(record.sharing) &&
          are_counts(record.allocated_bytes, record.allocation_count, record.copied_bytes, record.call_count,
                     record.contended_count, record.spin_count, record.yield_count, record.live_bytes,
                     record.min_live_bytes, record.mean_live_bytes, record.max_live_bytes) &&
@@ -165,6 +165,11 @@ bool is_sound(const format::ChildRecord& record) {
          are_counts(record.start_ns, record.end_ns) &&
          are_counts_or_unknown(record.user_ns, record.system_ns, record.max_rss_bytes, record.page_faults,
                                record.context_switches);
+}
+
+bool is_sound(const format::WaitTotalsRecord& record) {
+  return all_counts(record.all) && all_counts(record.unrecorded) &&
+         are_counts(record.max_rss_bytes, record.unrecorded_count, record.unrecorded_failed_count);
 }
 
 bool is_sound(const format::SiteRecord& record) {
@@ -189,7 +194,8 @@ bool is_sound(const format::ShadowRecord& record) {
 }
 
 bool is_sound(const format::MappingSiteRecord& record) {
-  return are_counts(record.call_count, record.total_bytes, record.mapped_bytes, record.resident_bytes);
+  return are_counts(record.call_count, record.total_bytes, record.mapped_bytes) &&
+         are_counts_or_unknown(record.resident_bytes);
 }
 
 bool is_sound(const format::ModuleRangeRecord& record) {

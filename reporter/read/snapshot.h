@@ -36,6 +36,7 @@ size_t snapshot_thread_locks(Image& image, std::span<const format::ThreadLocksRe
 bool is_sound(const format::ProcessRecord& record);
 bool is_sound(const format::SampleRecord& record);
 bool is_sound(const format::ChildRecord& record);
+bool is_sound(const format::WaitTotalsRecord& record);
 bool is_sound(const format::SiteRecord& record);
 bool is_sound(const format::SamplingRecord& record);
 bool is_sound(const format::SiteHistoryRecord& record);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "reporter/error.h"
+#include "reporter/read/folding.h"
 #include "reporter/read/snapshot.h"
 
 namespace libstat {
@@ -47,6 +48,10 @@ class ImageReader {
         return add_sample(record);
       case child:
         return add_child(record);
+      case wait_totals:
+        return add_plain(record, image_.wait_totals);
+      case tenant:
+        return (image_.tenant = take<format::TenantRecord>(record)).has_value();
       case module:
         return add_module(record);
       case module_range:
@@ -144,9 +149,12 @@ class ImageReader {
   }
 
   bool add_sample(Bytes record) {
-    const auto* source = view<format::SampleRecord>(record);
-    if (source == nullptr) return false;
-    const auto sample = snapshot_sample(source);
+    if (record.size() < sizeof(format::SampleRecord)) {
+      const bool is_whole = add_plain(record, image_.samples, format::kFormat1SampleBytes);
+      if (is_whole && image_.samples.back().usage.time_ns == 0) image_.samples.pop_back();
+      return is_whole;
+    }
+    const auto sample = snapshot_sample(view<format::SampleRecord>(record));
     if (sample && !is_sound(*sample)) return false;
     if (sample) image_.samples.push_back(*sample);
     return true;
@@ -217,6 +225,7 @@ size_t read_records(Bytes records, bool cut_short, ImageReader& reader) {
 void read_extents(Bytes bytes, Trace& trace) {
   std::vector<ImageReader> readers;
   std::unordered_map<uint32_t, size_t> reader_of_id;
+  std::vector<SeenExtent> seen;
   // After a block with no extent, one that is being set up may show its later blocks.
   bool at_boundary = true;
   for (size_t offset = format::kBlockBytes; offset + sizeof(format::ExtentHeader) <= bytes.size();) {
@@ -230,15 +239,19 @@ void read_extents(Bytes bytes, Trace& trace) {
       offset += format::kBlockBytes;
       continue;
     }
-    const auto [known, is_new] = reader_of_id.try_emplace(extent.process_id, readers.size());
-    if (is_new) readers.emplace_back(extent.process_id);
-    const Bytes records = bytes.subspan(offset, std::min(extent.size_bytes, left)).subspan(sizeof extent);
-    trace.damaged_count += read_records(records, extent.size_bytes > left, readers[known->second]);
+    seen.push_back({offset, extent.process_id});
+    if (extent.process_id < format::kSlotTableExtent) {
+      const auto [known, is_new] = reader_of_id.try_emplace(extent.process_id, readers.size());
+      if (is_new) readers.emplace_back(extent.process_id);
+      const Bytes records = bytes.subspan(offset, std::min(extent.size_bytes, left)).subspan(sizeof extent);
+      trace.damaged_count += read_records(records, extent.size_bytes > left, readers[known->second]);
+    }
     at_boundary = true;
     offset += extent.size_bytes;
   }
   trace.images.reserve(readers.size());
   for (ImageReader& reader : readers) reader.finish(trace);
+  read_slots(bytes, seen, trace);
 }
 
 void read_launched(Trace& trace) {

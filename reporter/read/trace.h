@@ -5,10 +5,12 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "shim/format/folding.h"
 #include "shim/format/history.h"
 #include "shim/format/locks.h"
 #include "shim/format/process.h"
@@ -50,6 +52,8 @@ struct Image {
   std::vector<format::ThreadRecord> threads;
   std::vector<format::SampleRecord> samples;  // oldest first
   std::vector<RecordedChild> children;
+  std::vector<format::WaitTotalsRecord> wait_totals;
+  std::optional<format::TenantRecord> tenant;  // its wait has an end_ns of 0 unless it is this process's
   std::vector<RecordedModule> modules;
   std::vector<format::ModuleRangeRecord> module_ranges;
   std::vector<RecordedFrames> frames;
@@ -69,6 +73,7 @@ struct Trace {
   format::FileHeader header{};
   std::vector<RecordedChild> launched;  // one, if `statreport run` made the trace
   std::vector<Image> images;
+  std::vector<format::FoldedTotals> folded;  // one for each slot that has had an ended tenant
   bool in_use = false;  // programs were recording into it, so records may be missing for a moment
   bool truncated = false;
   size_t damaged_count = 0;  // records and extents that were left out

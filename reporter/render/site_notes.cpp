@@ -95,7 +95,7 @@ std::vector<Note> site_notes(const Run& run, const SiteRanking& ranking) {
   }
   for (const Note& note : run.notes) {
     if (note.leaves_partial(Figure::allocated_bytes) || note.leaves_partial(Figure::max_live_bytes) ||
-        note.code == "records_lost")
+        note.code == "records_lost" || note.code == "processes_folded")
       notes.push_back(note);
   }
   return notes;

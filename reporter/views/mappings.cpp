@@ -13,12 +13,13 @@
 namespace libstat {
 namespace {
 
-constexpr size_t kMapperFramesShown = 3;
+constexpr size_t kMapperFramesShown = 4;
 
 }  // namespace
 
 std::string render_mappings(const ViewRequest& request) {
-  const std::vector<RankedMapping> mappings = rank_mappings(request.run, request.symbolizer);
+  const std::vector<RankedMapping> mappings =
+      rank_mappings(request.run, request.symbolizer, kMapperFramesShown);
   Table table({{"Resident"}, {"Mapped"}, {"Calls", Content::number, 1}, {"Mapped by", Content::name}},
               Titles::upper_case);
   for (const RankedMapping& mapping : first_rows(mappings, request.limit)) {
@@ -42,7 +43,7 @@ void write_mappings_json(const ViewRequest& request, JsonWriter& writer) {
     writer.add_item(
         {{"process_id", mapping.process->id},
          {"pid", or_null(mapping.process->pid)},
-         {"resident_bytes", mapping.resident_bytes},
+         {"resident_bytes", or_null(mapping.resident_bytes)},
          {"mapped_bytes", mapping.mapped_bytes},
          {"total_bytes", mapping.total_bytes},
          {"call_count", mapping.call_count},
@@ -51,15 +52,18 @@ void write_mappings_json(const ViewRequest& request, JsonWriter& writer) {
 }
 
 Json mappings_schema() {
-  return schema_array(schema_object({{"process_id", schema_value("integer", "The id of its process")},
-                                     {"pid", schema_value("integer?", "The pid of its process")},
-                                     {"resident_bytes",
-                                      schema_value("integer", "Resident at the sample with the highest RSS")},
-                                     {"mapped_bytes", schema_value("integer", "Mapped at that sample")},
-                                     {"total_bytes", schema_value("integer", "Mapped over the whole run")},
-                                     {"call_count", schema_value("integer", "Calls that mapped memory")},
-                                     {"stack", schema_reference("stack")}}),
-                      "The code that mapped memory, most resident first");
+  return schema_array(
+      schema_object(
+          {{"process_id", schema_value("integer", "The id of its process")},
+           {"pid", schema_value("integer?", "The pid of its process")},
+           {"resident_bytes",
+            schema_value("integer?",
+                         "Resident at the sample with the highest RSS; null if too sparse to measure")},
+           {"mapped_bytes", schema_value("integer", "Mapped at that sample")},
+           {"total_bytes", schema_value("integer", "Mapped over the whole run")},
+           {"call_count", schema_value("integer", "Calls that mapped memory")},
+           {"stack", schema_reference("stack")}}),
+      "The code that mapped memory, most resident first");
 }
 
 }  // namespace libstat

@@ -45,6 +45,7 @@ std::string parts_over_time(const Run& run, const Terminal& terminal) {
                {"Slop", Content::number, 3},
                {"Kept"},
                {"Mapped"},
+               {"Stacks", Content::number, 3},
                {"Files", Content::number, 2},
                {"Profiler", Content::number, 4},
                {"Other", Content::number, 1}},

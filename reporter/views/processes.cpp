@@ -47,7 +47,9 @@ std::vector<TreeRow> process_tree(const Run& run) {
   return rows;
 }
 
-Cell end_cell(const End& end) {
+Cell end_cell(const Process& process) {
+  const End& end = process.end;
+  if (process.failed_count > 0) return {with_commas(process.failed_count) + " failed", Style::red};
   if (end.kind == EndKind::replaced) return {"exec", Style::dim};
   const bool failed = end.kind == EndKind::signalled || end.status.value_or(0) != 0;
   return {end_text(end), failed ? Style::red : end.kind == EndKind::running ? Style::green : Style::plain};
@@ -85,6 +87,7 @@ Table process_table(const Run& run, const Terminal& terminal) {
     const Figures& figures = process->figures;
     std::string command(2 * std::min(depth, kDeepestTreeIndent), ' ');
     if (process->replaces_id) command += "→ ";
+    if (process->is_folded) command += "(folded) ";
     if (!process->observed) command += "(not recorded) ";
     if (process->forked) command += "(fork) ";
     // On a screen, a directory would push the program's name off the line.
@@ -93,7 +96,7 @@ Table process_table(const Run& run, const Terminal& terminal) {
                    lifetime_cell(run, process->start_seconds, process->last_seen_seconds),
                    bytes_text(figures[max_live_bytes]), bytes_text(figures[max_rss_bytes]),
                    bytes_text(figures[allocated_bytes]), seconds_text(figures[total_cpu_seconds]),
-                   seconds_text(figures[total_wall_seconds]), end_cell(process->end), command});
+                   seconds_text(figures[total_wall_seconds]), end_cell(*process), command});
   }
   return table;
 }

@@ -12,6 +12,7 @@
 #include "reporter/text/numbers.h"
 #include "reporter/text/strings.h"
 #include "reporter/views/bars.h"
+#include "reporter/views/mappings.h"
 
 namespace libstat {
 namespace {
@@ -122,6 +123,7 @@ std::string render_sites(const ViewRequest& request, const SiteQuery& query, siz
   if (!table.empty())
     text = table.render(terminal) + left_out_text(shown_sites(ranking).size(), limit) + "\n";
   text += wrap(site_coverage_text(ranking), terminal.width.value_or(SIZE_MAX), "");
+  if (query.measure == Measure::peak && !query.scope.thread) text += render_mappings(request);
   return text + notes_text(notes_with_symbols(site_notes(run, ranking), symbolizer), terminal);
 }
 
@@ -155,6 +157,7 @@ void write_sites_json(const ViewRequest& request, const SiteQuery& query, JsonWr
     add_scoped_figures(json, site, query.scope);
     writer.add_item(json);
   }
+  write_mappings_json(request, writer);
   Json sum = site_figures_json(run, ranking.sum);
   add_scoped_figures(sum, ranking.sum, query.scope);
   const auto rest = ranking.unattributed();
@@ -178,6 +181,7 @@ Json sites_schema() {
       schema_value("number", "With --by growth: the change since from_seconds");
   return schema_object(
       {{"sites", schema_array(site, "Heaviest first")},
+       {"mappings", mappings_schema()},
        {"schema", {{"const", kJsonSchema}}},
        {"ranked_by", schema_value("string", "The key of the figure that they are ranked by")},
        {"exact", schema_value("boolean", "Whether every allocation was sampled")},

@@ -42,6 +42,8 @@ enum class RecordKind : uint32_t {
   shadow,
   module_range,
   scan,
+  tenant,
+  wait_totals,
 };
 
 // The size is stored first and the kind last. A size of 0 ends the extent.
@@ -101,10 +103,10 @@ struct FileHeader {
   int32_t first_pid;
   uint32_t process_count;       // process ids are 1 to this
   uint32_t lost_process_count;  // images that found no room in the file
-  uint32_t unused;
-  uint64_t used_bytes;      // extents end here; a shorter file was truncated
-  uint64_t capacity_bytes;  // the file has disk blocks up to here
-  char boot_id[40];         // empty if unknown
+  uint32_t slot_table_offset;   // in blocks, or 0: see folding.h
+  uint64_t used_bytes;          // extents end here; a shorter file was truncated
+  uint64_t capacity_bytes;      // the file has disk blocks up to here
+  char boot_id[40];             // empty if unknown
   char host[72];
   // Written by `statreport run` alone; its kind is `unfinished` otherwise.
   ChildRecord launched;

@@ -36,6 +36,14 @@ struct Residency {
   uint64_t stack_bytes;      // in format 1, which has them in "other", always 0
 };
 
+// The part of RSS that other processes had mapped too. The rest of it was this process's alone.
+struct Sharing {
+  uint64_t time_ns;  // when this was measured, which may be before its sample; 0 if it was not
+  uint64_t anonymous_bytes;
+  uint64_t file_bytes;  // with shared memory
+  uint64_t unused;
+};
+
 // One point of the timeline. Samples lie in the file in any order. When the timeline is full,
 // neighbours merge: the later one takes the extremes of both, and the earlier one's time becomes 0.
 // To read one, load usage.time_ns before and after, and drop it if that is 0 or has changed.
@@ -59,7 +67,9 @@ struct SampleRecord {
   uint64_t mean_live_bytes;
   uint64_t max_live_bytes;
   Residency residency;  // the highest RSS seen in that time
+  Sharing sharing;      // of that RSS; from format 2
 };
+inline constexpr size_t kFormat1SampleBytes = offsetof(SampleRecord, sharing);
 
 // What the threads have published of their balances. docs/architecture.md derives the error bound.
 struct HeapTotals {
@@ -149,7 +159,7 @@ struct CommandRecord {
   uint64_t bytes;
 };
 
-static_assert(sizeof(SampleRecord) == 256 && sizeof(ProcessRecord) == 528,
+static_assert(sizeof(SampleRecord) == 288 && sizeof(ProcessRecord) == 528,
               "the layout changed: raise kTraceVersion");
 
 }  // namespace libstat::format

@@ -10,6 +10,7 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "shim/folding/tenant.h"
 #include "shim/hooks/system_call.h"
 #include "shim/platform/per_image.h"
 #include "shim/process/environment.h"
@@ -125,8 +126,10 @@ LIBSTAT_LIBC_HOOK(int, clone,
                   (int (*routine)(void*), void* stack, int flags, void* argument, pid_t* parent_tid,
                    void* tls, pid_t* child_tid)) {
   const auto real = LIBSTAT_NEXT(clone);
-  if ((flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS)) == CLONE_VM && current_thread() != nullptr)
+  if ((flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS)) == CLONE_VM && current_thread() != nullptr) {
     local.is_shared = true;
+    folding::share_records();
+  }
   // A child that shares our memory is like a vfork's: it shows when it calls exec.
   if ((flags & (CLONE_VM | CLONE_SETTLS)) != 0 || routine == nullptr)
     return real(routine, stack, flags, argument, parent_tid, tls, child_tid);
@@ -164,13 +167,13 @@ LIBSTAT_LIBC_HOOK(int, execvp, (const char* name, Strings arguments)) {
   return hook_execvpe(name, arguments, environ);
 }
 
-#define LIBSTAT_EXEC_LIST_HOOK(name, exec, has_variables)                 \
-  LIBSTAT_LIBC_HOOK(int, name, (const char* path, char* first, ...)) {    \
-    va_list rest;                                                         \
-    va_start(rest, first);                                                \
-    const int result = exec_list(exec, path, first, rest, has_variables); \
-    va_end(rest);                                                         \
-    return result;                                                        \
+#define LIBSTAT_EXEC_LIST_HOOK(name, exec, has_variables)                                      \
+  LIBSTAT_INTEGER_VARARGS LIBSTAT_LIBC_HOOK(int, name, (const char* path, char* first, ...)) { \
+    va_list rest;                                                                              \
+    va_start(rest, first);                                                                     \
+    const int result = exec_list(exec, path, first, rest, has_variables);                      \
+    va_end(rest);                                                                              \
+    return result;                                                                             \
   }
 LIBSTAT_EXEC_LIST_HOOK(execl, hook_execve, false)
 LIBSTAT_EXEC_LIST_HOOK(execle, hook_execve, true)

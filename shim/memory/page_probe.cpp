@@ -10,12 +10,10 @@
 
 namespace libstat {
 
-// As mincore does, from some bits of each entry (the kernel's Documentation/admin-guide/mm/pagemap.rst).
+// As mincore does.
 long PageProbe::read_page_map(size_t first_page, size_t pages, uint8_t* flags) {
-  constexpr uint64_t kPresent = uint64_t{1} << 63, kOfFile = uint64_t{1} << 61,
-                     kExclusive = uint64_t{1} << 56;
-  const uint64_t needed = method_ == ProbeMethod::exclusive ? kPresent | kExclusive : kPresent;
-  const uint64_t tested = method_ == ProbeMethod::anonymous ? needed | kOfFile : needed;
+  const uint64_t needed = method_ == ProbeMethod::exclusive ? kPagePresent | kPageExclusive : kPagePresent;
+  const uint64_t tested = method_ == ProbeMethod::anonymous ? needed | kPageOfFile : needed;
   if (!page_map_ && !page_map_.open("/proc/thread-self/pagemap", O_RDONLY)) return -EIO;
   uint64_t entries[512];
   for (size_t done = 0; done < pages;) {

@@ -8,6 +8,10 @@
 
 namespace libstat {
 
+// Bits of an entry of pagemap (the kernel's Documentation/admin-guide/mm/pagemap.rst).
+inline constexpr uint64_t kPagePresent = uint64_t{1} << 63, kPageOfFile = uint64_t{1} << 61,
+                          kPageExclusive = uint64_t{1} << 56;
+
 enum class ProbeMethod : uint8_t {
   mincore,    // the quickest
   page_map,   // under a seccomp filter that we may not have seen: systemd's usual one kills on mincore

@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 
+#include "shim/memory/sharing.h"
 #include "shim/memory/survey.h"
 #include "shim/platform/arithmetic.h"
 #include "shim/platform/pages.h"
@@ -15,7 +16,10 @@ using format::kUnknown;
 
 struct ResidencyState {
   Survey survey;
-  uint64_t sites_rss_bytes = 0;  // when the mapping sites were last written
+  uint64_t sites_rss_bytes = 0;                 // when the mapping sites were last written
+  uint64_t rss_bytes = 0, anonymous_bytes = 0;  // at the latest sample
+  format::Sharing sharing{};
+  uint64_t sharing_rss_bytes = 0, sharing_faulted_bytes = 0;  // when that was measured
 };
 LIBSTAT_PER_IMAGE constinit ResidencyState residency;
 
@@ -138,12 +142,49 @@ format::Residency measure_rss() {
 format::Residency measure_residency(const format::Tally& allocated, Slice& slice) {
   const MemoryStatus status = read_memory_status();
   format::Residency parts = rss_of(status);
+  residency.rss_bytes = status.rss_bytes;
+  residency.anonymous_bytes = status.anonymous_bytes;
   if (status.rss_bytes == kUnknown || status.anonymous_bytes > status.rss_bytes) return parts;
   residency.survey.advance(status, slice);
   const Survey::Result* found = residency.survey.result_for(status);
   if (found != nullptr && (found->allocator.unprobed_bytes == 0 || found->program.unprobed_bytes == 0))
     split_rss(parts, status, *found, allocated);
   return parts;
+}
+
+format::Sharing measure_sharing(uint64_t faulted_bytes, uint64_t first_rss_bytes) {
+  // Others change what is shared too, so a measurement lasts no longer than this.
+  constexpr uint64_t kBriefNs = 100 * kMillisecond, kSliceNs = 300 * kMicrosecond;
+  constexpr uint64_t kLittleBytes = 1 << 20, kSmallProcessBytes = 4 << 20, kChangeParts = 32;
+  const uint64_t rss_bytes = residency.rss_bytes;
+  const uint64_t anonymous_bytes = residency.anonymous_bytes;
+  if (load(trace::header->process_count) <= 1 || anonymous_bytes > rss_bytes) return {};
+  const uint64_t time_ns = now_ns();
+  const uint64_t file_bytes = rss_bytes - anonymous_bytes;
+  // Most children are brief and small, and measuring would add much to their cost. What a fork has made its
+  // own, it has faulted in.
+  if (time_ns < trace::process->at_load.time_ns + kBriefNs) {
+    if (!trace::identity.is_fork && rss_bytes < kSmallProcessBytes) return {};
+    if (trace::identity.is_fork && faulted_bytes < kLittleBytes &&
+        rss_bytes < first_rss_bytes + kSmallProcessBytes)
+      return {time_ns, left_of(anonymous_bytes, faulted_bytes), file_bytes, 0};
+  }
+  const uint64_t change_bytes = std::max(faulted_bytes - residency.sharing_faulted_bytes,
+                                         distance(rss_bytes, residency.sharing_rss_bytes));
+  if (time_ns < residency.sharing.time_ns + kBriefNs &&
+      change_bytes < std::max(rss_bytes / kChangeParts, kLittleBytes))
+    return residency.sharing;
+
+  Slice slice(kSliceNs);
+  PageCounts pages;
+  if (!count_shared_pages(pages, slice)) return {};
+  // In a vast and sparse address space, the probes may all miss.
+  if (pages.anonymous == 0 && anonymous_bytes > kSmallProcessBytes) return {};
+  residency.sharing_rss_bytes = rss_bytes;
+  residency.sharing_faulted_bytes = faulted_bytes;
+  return residency.sharing = {
+             time_ns, scaled(anonymous_bytes, pages.shared_anonymous, std::max<uint64_t>(pages.anonymous, 1)),
+             scaled(file_bytes, pages.shared_file, std::max<uint64_t>(pages.file, 1)), 0};
 }
 
 bool is_residency_unfinished() {

@@ -1,5 +1,7 @@
 #include "shim/platform/proc.h"
 
+#include <sys/auxv.h>
+
 #include <charconv>
 
 #include "shim/format/file.h"
@@ -52,6 +54,12 @@ uint64_t stat_field(std::string_view stat, int field) {
   // Field 2 is the name in brackets, which may itself hold brackets and spaces.
   stat.remove_prefix(stat.rfind(')') + 1);
   return nth_number(stat, field - 2);
+}
+
+uint64_t boot_ticks() {
+  static uint64_t tick_ns = 0;
+  if (tick_ns == 0) tick_ns = kSecond / getauxval(AT_CLKTCK);
+  return is_clock_precise() ? read_clock(CLOCK_BOOTTIME) / tick_ns : format::kUnknown;
 }
 
 }  // namespace libstat

@@ -28,6 +28,9 @@ uint64_t nth_number(std::string_view text, int n);
 // A field of a `stat` file, numbered as in proc(5).
 uint64_t stat_field(std::string_view stat, int field);
 
+// Now, in the unit of a process's start time in /proc.
+uint64_t boot_ticks();
+
 // Stops when `visit` returns false. A line longer than the buffer arrives in pieces.
 template <class Visit>
 void for_each_line(const char* path, Visit visit) {

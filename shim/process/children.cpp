@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "shim/folding/waits.h"
 #include "shim/platform/per_image.h"
 #include "shim/timeline/timeline.h"
 #include "shim/trace/readable.h"
@@ -15,9 +16,9 @@ using format::ChildEvent;
 using format::ChildRecord;
 
 // A child that is recorded keeps its own command whole.
-constexpr size_t kCommandBytes = 240;
+constexpr size_t kCommandBytes = folding::Start::kCommandBytes;
 
-constexpr uint32_t kMostSignals = 65536;
+constexpr uint32_t kMostSignals = 16384;
 
 struct Repeats {
   // A search along PATH tries exec again and again, and one record and one sample serve all the tries.
@@ -62,6 +63,40 @@ ChildRecord* committed(ChildRecord* record) {
   return record;
 }
 
+// False if the start needs a record now.
+bool defer_start(ChildEvent event, int32_t pid, uint64_t start_ns, const char* const* arguments) {
+  if (event == ChildEvent::replaced || !folding::is_folding_children()) return false;
+  if (event == ChildEvent::shell) {
+    folding::count_unseen_wait();
+  } else if (folding::Start* start = folding::remember_start(pid); start != nullptr) {
+    start->start_ns = start_ns;
+    start->command_bytes =
+        static_cast<uint32_t>(std::min(copy_command(arguments, start->command), kCommandBytes));
+    store(start->pid, pid);
+  }
+  return true;
+}
+
+void record_deferred_start(const folding::Start& start, int32_t pid) {
+  const uint32_t bytes = start.command_bytes;
+  ChildRecord* record = fill(trace::add<ChildRecord>(bytes), ChildEvent::spawned, pid, start.start_ns);
+  if (record == nullptr) return;
+  std::memcpy(trace::trailing<char>(*record), start.command, bytes);
+  record->command_bytes = bytes;
+  trace::commit(*record);
+}
+
+void record_wait(const ChildRecord& wait) {
+  const auto [needs_record, start] =
+      folding::is_folding_children() ? folding::absorb_wait(wait) : folding::WaitOutcome{true, nullptr};
+  if (start != nullptr) record_deferred_start(*start, wait.pid);
+  ChildRecord* record = needs_record ? trace::add<ChildRecord>() : nullptr;
+  if (record == nullptr) return;
+  ChildRecord copy = wait;
+  copy.header = record->header;
+  trace::commit(*record = copy);
+}
+
 }  // namespace
 
 size_t copy_command(const char* const* arguments, std::span<char> out) {
@@ -79,6 +114,7 @@ size_t copy_command(const char* const* arguments, std::span<char> out) {
 ChildRecord* note_start(ChildEvent event, int32_t pid, uint64_t start_ns, const char* const* arguments) {
   ChildRecord* record = nullptr;
   as_work([&](Work& /*work*/) {
+    if (defer_start(event, pid, start_ns, arguments)) return;
     const size_t room_bytes = std::min(copy_command(arguments, {}), kCommandBytes);
     record =
         committed(fill(trace::add<ChildRecord>(room_bytes), event, pid, start_ns, arguments, room_bytes));
@@ -96,7 +132,8 @@ void note_end(ChildRecord* record, int wait_status) {
 void note_reaped(int32_t pid, uint64_t start_ns, int wait_status, const rusage* usage) {
   if (pid <= 0 || (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))) return;
   as_work([=](Work& work) {
-    committed(ended(fill(trace::add<ChildRecord>(), ChildEvent::reaped, pid, start_ns), wait_status, usage));
+    ChildRecord wait{};
+    record_wait(*ended(fill(&wait, ChildEvent::reaped, pid, start_ns), wait_status, usage));
     timeline::offer_after_child(work);
   });
 }
@@ -111,12 +148,14 @@ ChildRecord* note_exec(const char* const* arguments) {
     timeline::offer_before_exec(*thread);
     repeats.exec_sampled_ns = now_ns();
   }
-  ChildRecord* record = std::atomic_ref(repeats.withdrawn).exchange(nullptr);
+  ChildRecord* record = nullptr;
   as_work([&](Work& work) {
-    record = committed(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes),
-                            replaces ? ChildEvent::replaced : ChildEvent::spawned,
-                            replaces ? trace::identity.pid : pid, work.start_ns,
-                            are_strings_readable(arguments) ? arguments : nullptr, kCommandBytes));
+    const ChildEvent event = replaces ? ChildEvent::replaced : ChildEvent::spawned;
+    const char* const* command = are_strings_readable(arguments) ? arguments : nullptr;
+    if (defer_start(event, pid, work.start_ns, command)) return;
+    record = std::atomic_ref(repeats.withdrawn).exchange(nullptr);
+    record = committed(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes), event,
+                            replaces ? trace::identity.pid : pid, work.start_ns, command, kCommandBytes));
   });
   return record;
 }

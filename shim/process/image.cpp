@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "shim/folding/tenant.h"
 #include "shim/format/placement.h"
 #include "shim/heap/allocator.h"
 #include "shim/heap/counting.h"
@@ -72,19 +73,35 @@ uint32_t choose_stacks() {
   return 0;
 }
 
-bool begin_record(size_t extent_bytes) {
+uint64_t pid_namespace() {
+  // The link reads "pid:[INODE]", and reading it is cheaper than following it.
+  char link[32];
+  const long size = Kernel::call(SYS_readlinkat, AT_FDCWD, "/proc/self/ns/pid", link, sizeof link);
+  return size > 0 ? first_number({link, static_cast<size_t>(size)}) : kUnknown;
+}
+
+// `parent_id` is 0 unless this is a fork.
+bool begin_record(size_t extent_bytes, uint64_t start_ticks, uint32_t parent_id) {
   const int32_t pid = current_pid();
   if (pid < 0 ||
       ((trace::identity.run_flags & format::kFirstPidOnly) != 0 && pid != trace::header->first_pid)) {
     trace::leave();
     return false;
   }
+  const auto parent_pid = static_cast<int32_t>(Kernel::call(SYS_getppid));
+  if (parent_id == 0 || parent_pid != trace::identity.pid) trace::identity.pid_namespace = pid_namespace();
+  trace::identity.pid = pid;
+  folding::begin_image(start_ticks, parent_id);
   if (!trace::begin_image(extent_bytes)) return false;
+  folding::record_tenancy();
   ProcessRecord& process = *trace::process;
-  process.pid = trace::identity.pid = pid;
+  process.pid = pid;
+  process.forked_from_id = parent_id;
+  process.start_ticks = start_ticks;
+  process.pid_namespace = trace::identity.pid_namespace;
   process.stack_mode = trace::identity.stack_mode;
   process.stack_gap_bytes = trace::identity.interval_bytes;
-  process.parent_pid = static_cast<int32_t>(Kernel::call(SYS_getppid));
+  process.parent_pid = parent_pid;
   process.max_rss_bytes = process.max_small_pause_ns = process.max_large_pause_ns = kUnknown;
   uint64_t cpus[16] = {};
   Kernel::call(SYS_sched_getaffinity, 0, sizeof cpus, cpus);
@@ -92,23 +109,18 @@ bool begin_record(size_t extent_bytes) {
   return true;
 }
 
-// The unit of a process's start time in /proc.
-uint64_t boot_ticks() {
-  static uint64_t tick_ns = 0;
-  if (tick_ns == 0) tick_ns = kSecond / getauxval(AT_CLKTCK);
-  return is_clock_precise() ? read_clock(CLOCK_BOOTTIME) / tick_ns : kUnknown;
-}
-
-void read_own_stat(ProcessRecord& process) {
+// Returns the process's start time.
+uint64_t read_own_stat() {
   LIBSTAT_BUFFER static char buffer[1024];
   const std::string_view stat = read_start("/proc/self/stat", buffer);
-  process.start_ticks = stat_field(stat, kStartTimeField);
-  if (break_start != 0) return;
-  // Under an emulator, /proc tells of the emulator's heap, which lies far away.
-  constexpr uint64_t kFarBytes = 1 << 30;
-  const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
-  const uint64_t told_start = stat_field(stat, kBreakStartField);
-  break_start = told_start != 0 && break_end - told_start < kFarBytes ? told_start : break_end;
+  if (break_start == 0) {
+    // Under an emulator, /proc tells of the emulator's heap, which lies far away.
+    constexpr uint64_t kFarBytes = 1 << 30;
+    const auto break_end = static_cast<uintptr_t>(Kernel::call(SYS_brk, 0));
+    const uint64_t told_start = stat_field(stat, kBreakStartField);
+    break_start = told_start != 0 && break_end - told_start < kFarBytes ? told_start : break_end;
+  }
+  return stat_field(stat, kStartTimeField);
 }
 
 void record_mapping_tables() {
@@ -118,13 +130,6 @@ void record_mapping_tables() {
   record->own_mappings_address = address_of(&own_mappings);
   record->break_start = break_start;
   trace::commit(*record);
-}
-
-uint64_t pid_namespace() {
-  // The link reads "pid:[INODE]", and reading it is cheaper than following it.
-  char link[32];
-  const long size = Kernel::call(SYS_readlinkat, AT_FDCWD, "/proc/self/ns/pid", link, sizeof link);
-  return size > 0 ? first_number({link, static_cast<size_t>(size)}) : kUnknown;
 }
 
 void record_command() {
@@ -186,12 +191,10 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   bus_errors::adopt_mask();
   trace::identity.run_flags = trace::header->flags;
   flags |= choose_stacks();
-  if (!begin_record(2 * format::kBlockBytes)) return false;
+  if (!begin_record(2 * format::kBlockBytes, read_own_stat(), 0)) return false;
   ProcessRecord& process = *trace::process;
   process.flags = flags;
   process.at_load = at_load;
-  read_own_stat(process);
-  process.pid_namespace = pid_namespace();
   std::copy_n(allocator.name.data(), std::min(allocator.name.size(), sizeof process.allocator - 1),
               process.allocator);
   std::strncpy(process.libc_version, libc_version, sizeof process.libc_version - 1);
@@ -212,18 +215,16 @@ bool start_forked() {
   renew_image_state();
   close_inherited_loan();
   trace::identity.is_fork = true;
-  if (!begin_record(format::kBlockBytes)) return false;
+  // If no tick has passed since before the fork, /proc has nothing to add.
+  const bool is_same_tick = inherited.boot_ticks != kUnknown && inherited.boot_ticks == boot_ticks() &&
+                            parent.start_ticks != kUnknown;
+  if (!begin_record(format::kBlockBytes, is_same_tick ? inherited.boot_ticks : read_own_stat(),
+                    trace::identity.image_id))
+    return false;
 
   ProcessRecord& process = *trace::process;
-  process.forked_from_id = parent.id;
   process.flags = parent.flags;
   process.at_load.time_ns = start_ns;
-  // If no tick has passed since before the fork, /proc has nothing to add.
-  process.start_ticks = inherited.boot_ticks;
-  if (process.start_ticks == kUnknown || process.start_ticks != boot_ticks() ||
-      parent.start_ticks == kUnknown)
-    read_own_stat(process);
-  process.pid_namespace = process.parent_pid == parent.pid ? parent.pid_namespace : pid_namespace();
   std::ranges::copy(parent.allocator, process.allocator);
   std::ranges::copy(parent.libc_version, process.libc_version);
   format::HeapTotals& heap = process.heap;
@@ -233,11 +234,15 @@ bool start_forked() {
       std::max<int64_t>(0, inherited.balance.slop_bytes);
   heap.large_live_bytes = heap.max_large_live_bytes = inherited.large_bytes;
   heap.peak_ns = start_ns;
-  return start_counting(start_ns, start_cpu_ns);
+  if (!start_counting(start_ns, start_cpu_ns)) return false;
+  if (folding::is_fork_of_tenant()) record_command();
+  folding::leave_parents_records();
+  return true;
 }
 
 void prepare_fork() {
   as_work([](Work& work) {
+    folding::share_records();
     // The child should not inherit a descriptor that another thread has on loan.
     note_descriptor_change();
     // The report adds the child's growth to what the parent holds at this time.

@@ -31,6 +31,7 @@ void merge_into(SampleRecord& later, SampleRecord& earlier, uint64_t start_ns) {
   if (earlier.residency.rss_bytes + 1 > later.residency.rss_bytes + 1) {
     SampleRecord merged = later;
     merged.residency = earlier.residency;
+    merged.sharing = earlier.sharing;
     rewrite(later, merged);
   }
   store(earlier.usage.time_ns, 0);

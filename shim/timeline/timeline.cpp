@@ -88,7 +88,12 @@ void update_process(const format::SampleRecord& sample, const Footprint& footpri
 void write_sample(const Totals& totals, Depth depth, Slice& slice, Schedule::Sampled& sampled) {
   const format::Residency residency =
       depth == Depth::counts ? unknown_residency(sampled.now_ns) : measure_residency(totals.allocated, slice);
+  const format::Sharing sharing =
+      residency.rss_bytes == kUnknown
+          ? format::Sharing{}
+          : measure_sharing(sampled.footprint.faulted_bytes, state.first_peak_rss_bytes);
   format::SampleRecord sample = make_sample(totals, residency);
+  sample.sharing = sharing;
   sample.usage.profiler_ns += slice.spent_ns();
   const LiveSpan span = close_live_span(sample.usage.time_ns);
   sample.min_live_bytes = std::min(span.min_bytes, sample.live_bytes);

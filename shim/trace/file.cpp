@@ -50,23 +50,6 @@ void open_trace(BorrowedFile& file) {
     file.close();
 }
 
-// The trace's descriptor: the one from start-up, or else a borrowed one.
-class OpenTrace {
- public:
-  OpenTrace() {
-    if (run.startup_fd < 0) open_trace(borrowed_);
-  }
-  OpenTrace(const OpenTrace&) = delete;
-  OpenTrace& operator=(const OpenTrace&) = delete;
-  ~OpenTrace() { leave(); }
-
-  // -1 if there is none.
-  [[nodiscard]] long fd() const { return run.startup_fd >= 0 ? run.startup_fd : borrowed_.fd(); }
-
- private:
-  BorrowedFile borrowed_;
-};
-
 void append_zeros(const OpenTrace& file, uint64_t bytes) {
   // One block over and over: a longer buffer would cost a page fault for each page of it.
   alignas(kBlockBytes) static char zeros[kBlockBytes];
@@ -215,14 +198,35 @@ char* run_assignment() {
   return assignment.data();
 }
 
-format::ExtentHeader* add_extent(size_t bytes) {
-  void* extent = nullptr;
-  critical_section([&] {
-    const OpenTrace file;
-    if (load(header->start_ns) != seal) return;
-    if (const uint64_t offset = claim(file, bytes); offset != 0) extent = map_view(file.fd(), offset, bytes);
-  });
-  return static_cast<format::ExtentHeader*>(extent);
+OpenTrace::OpenTrace() {
+  if (run.startup_fd < 0) open_trace(borrowed_);
+}
+
+long OpenTrace::fd() const {
+  return run.startup_fd >= 0 ? run.startup_fd : borrowed_.fd();
+}
+
+Extent add_extent(const OpenTrace& file, size_t bytes) {
+  const uint64_t offset = load(header->start_ns) == seal ? claim(file, bytes) : 0;
+  if (offset == 0) return {};
+  return {static_cast<format::ExtentHeader*>(map_view(file.fd(), offset, bytes)),
+          {static_cast<uint32_t>(offset / kBlockBytes), static_cast<uint32_t>(bytes / kBlockBytes)}};
+}
+
+void publish(const Extent& extent, uint32_t process_id) {
+  store(extent.header->process_id, process_id);
+  extent.header->size_bytes = extent.bytes();
+  store(extent.header->magic, format::kExtentMagic);
+}
+
+Extent map_extent(const OpenTrace& file, format::ExtentPlace place) {
+  Extent extent{nullptr, place};
+  const uint64_t offset = uint64_t{place.offset} * kBlockBytes;
+  if (offset == 0 || place.size == 0 || extent.bytes() > kReserveBytes ||
+      offset + extent.bytes() > load(header->used_bytes))
+    return {};
+  extent.header = static_cast<format::ExtentHeader*>(map_view(file.fd(), offset, extent.bytes()));
+  return extent;
 }
 
 void keep_headroom() {

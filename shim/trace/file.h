@@ -3,7 +3,9 @@
 
 #include <string_view>
 
+#include "shim/format/folding.h"
 #include "shim/format/text.h"
+#include "shim/platform/descriptors.h"
 #include "shim/trace/views.h"
 
 namespace libstat::trace {
@@ -20,8 +22,33 @@ char* run_assignment();
 // Puts "!<seccomp::refused_calls()>" before the run's id.
 void set_refused_calls(uint64_t refused_calls);
 
-// Zeroed, mapped, and backed by disk blocks; or null.
-format::ExtentHeader* add_extent(size_t bytes);
+// The trace's descriptor: the one from start-up, or else a borrowed one. Only inside a critical section.
+class OpenTrace {
+ public:
+  OpenTrace();
+  OpenTrace(const OpenTrace&) = delete;
+  OpenTrace& operator=(const OpenTrace&) = delete;
+  ~OpenTrace() { leave(); }
+
+  // -1 if there is none.
+  [[nodiscard]] long fd() const;
+
+ private:
+  BorrowedFile borrowed_;
+};
+
+struct Extent {
+  format::ExtentHeader* header = nullptr;  // null if there is none
+  format::ExtentPlace place{};
+
+  [[nodiscard]] size_t bytes() const { return size_t{place.size} * format::kBlockBytes; }
+};
+
+// Zeroed, mapped, and backed by disk blocks. Readers skip it until it is published.
+Extent add_extent(const OpenTrace& file, size_t bytes);
+void publish(const Extent& extent, uint32_t process_id);
+// One that some process has added. `place` may be garbage.
+Extent map_extent(const OpenTrace& file, format::ExtentPlace place);
 
 // A thread cannot always borrow a descriptor when it needs an extent, so the file grows a little ahead.
 void keep_headroom();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shim/folding/tenant.h"
 #include "shim/platform/arena.h"
 #include "shim/platform/kernel.h"
 #include "shim/platform/per_image.h"
@@ -30,15 +31,13 @@ struct Appender {
 };
 LIBSTAT_PER_IMAGE constinit Appender appender;
 
-Room* open_extent(size_t bytes) {
-  format::ExtentHeader* extent = add_extent(bytes);
-  auto* room = extent == nullptr ? nullptr : arena::make<Room>();
+Room* open_extent(size_t least_bytes, size_t wanted_bytes) {
+  const Extent extent = folding::take_extent(least_bytes, wanted_bytes);
+  auto* room = extent.header == nullptr ? nullptr : arena::make<Room>();
   if (room == nullptr) return nullptr;
   if (identity.image_id == 0) identity.image_id = fetch_add(header->process_count, 1) + 1;
-  extent->process_id = identity.image_id;
-  extent->size_bytes = bytes;
-  store(extent->magic, format::kExtentMagic);
-  *room = {trailing<char>(*extent), reinterpret_cast<char*>(extent) + bytes};
+  publish(extent, identity.image_id);
+  *room = {trailing<char>(*extent.header), reinterpret_cast<char*>(extent.header) + extent.bytes()};
   return room;
 }
 
@@ -47,8 +46,7 @@ Room* make_room(size_t bytes) {
   if (coarse_now_ns() < load(appender.retry_at_ns)) return nullptr;
   const size_t least = round_up(bytes + sizeof(format::ExtentHeader), format::kBlockBytes);
   const size_t wanted = round_up(std::min(bytes_written() / 2, kMaxExtentBytes), format::kBlockBytes);
-  Room* room = wanted > least ? open_extent(wanted) : nullptr;
-  if (room == nullptr) room = open_extent(least);
+  Room* room = open_extent(least, std::max(least, wanted));
   if (room == nullptr) store(appender.retry_at_ns, coarse_now_ns() + kRetryNs);
   return room;
 }
@@ -83,7 +81,7 @@ format::RecordHeader* split(format::RecordHeader* record, size_t bytes, size_t o
 
 bool begin_image(size_t first_extent_bytes) {
   identity.image_id = 0;
-  appender.room = open_extent(first_extent_bytes);
+  appender.room = open_extent(first_extent_bytes, first_extent_bytes);
   auto* record = appender.room == nullptr ? nullptr : append(*appender.room, sizeof *process);
   if (record == nullptr) {
     fetch_add(header->lost_process_count, 1);
@@ -132,7 +130,8 @@ ThreadSlot* add_thread_slot() {
 void map_ahead() {
   Room* const known = load(appender.room);
   if (static_cast<size_t>(known->end - load(known->next)) >= kAheadBytes / 2) return;
-  if (Room* room = open_extent(kAheadBytes); room != nullptr) replace(appender.room, known, room);
+  if (Room* room = open_extent(kAheadBytes, kAheadBytes); room != nullptr)
+    replace(appender.room, known, room);
 }
 
 size_t bytes_written() {

@@ -16,6 +16,7 @@ inline format::ProcessRecord* process = nullptr;
 struct Identity {
   uint32_t image_id;
   int32_t pid;
+  uint64_t pid_namespace;
   uint32_t run_flags;  // format::RunFlag
   bool is_fork;
   format::StackMode stack_mode;

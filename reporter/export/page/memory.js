@@ -2,7 +2,7 @@
 
 const RSS_PARTS = [
   ["live", "Live"], ["slop", "Slop"], ["retained", "Freed but kept"], ["mapped", "Own mappings"],
-  ["file", "Code and files"], ["profiler", "Profiler"], ["other", "Other"],
+  ["stack", "Stacks"], ["file", "Code and files"], ["profiler", "Profiler"], ["other", "Other"],
 ];
 
 class MemoryChart {

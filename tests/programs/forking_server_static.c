@@ -1,0 +1,2 @@
+// build: -static -pthread
+#include "tests/programs/forking_server.c"
