@@ -174,6 +174,17 @@ TEST_CASE("memory that keeps rising is a trend, at its rate") {
   CHECK(is_near(rate_of([](double t) { return std::exp2(std::ceil(std::log2(1e7 * t))); }), 1e6, 0.1));
 }
 
+TEST_CASE(
+    "a container that only grew is a trend although its destructor freed it, but not if that was long ago") {
+  const auto trend_if_freed_at = [](double share) {
+    const Series series = exact_series([=](double t) { return t < share ? 1e7 * t : 0; });
+    return find_trend(without_teardown(series), kMomentSeconds);
+  };
+  REQUIRE(trend_if_freed_at(0.97));
+  CHECK(trend_if_freed_at(0.97)->bytes_per_second == Approx(1e6).epsilon(0.01));
+  CHECK(!trend_if_freed_at(0.8));
+}
+
 TEST_CASE("start-up data, a cache that has filled, a sawtooth and a late step are no trend") {
   for (int percent = 1; percent <= 85; percent++) {
     CAPTURE(percent);

@@ -20,6 +20,8 @@ constexpr size_t kPauseFactor = 2;
 // A container that doubles must have done so this often.
 constexpr size_t kLeastDoublings = 4;
 constexpr double kLeastDoublingRatio = 1.25;
+// A clean-up before the end takes at most one part in this many of a life.
+constexpr size_t kTeardownParts = 16;
 // Rates that differ by less than this share, besides their errors, are one rate.
 constexpr double kRateTolerance = 0.1;
 
@@ -140,7 +142,7 @@ std::optional<Trend> find_doubling(Span series, double spacing_seconds) {
 }  // namespace
 
 std::optional<Trend> find_trend(Span series, double spacing_seconds) {
-  if (series.size() < format::kMaxMoments / 2) return std::nullopt;
+  if (series.size() < format::kMaxMoments / 2 - format::kMaxMoments / kTeardownParts) return std::nullopt;
   // The last quarter finds a leak that began late. A longer window gives a firmer rate, if it agrees.
   std::optional<Trend> trend;
   for (const size_t first : {series.size() * 3 / 4 - 1, series.size() / 2, series.size() / 4, size_t{1}}) {
@@ -151,7 +153,17 @@ std::optional<Trend> find_trend(Span series, double spacing_seconds) {
       break;
     if (fitted.bytes_per_second > 0 && (trend || keeps_rising(series, window))) trend = fitted;
   }
-  return trend ? trend : find_doubling(series, spacing_seconds);
+  if (!trend) trend = find_doubling(series, spacing_seconds);
+  if (trend) trend->last = series.size() - 1;
+  return trend;
+}
+
+Span without_teardown(Span series) {
+  const Span ending = series.last(std::min(series.size(), series.size() / kTeardownParts + 2));
+  // The latest of equals.
+  const auto highest = std::max_element(ending.rbegin(), ending.rend(), holds_less);
+  if (series.back().value >= highest->value / 2) return series;
+  return series.first(series.size() - static_cast<size_t>(highest - ending.rbegin()));
 }
 
 }  // namespace libstat

@@ -10,12 +10,16 @@ inline constexpr double kShortestTrendSeconds = 2;
 
 struct Trend {
   double bytes_per_second = 0;
-  double variance = 0;  // of that rate
-  size_t first = 0;     // the moment from which it was measured
+  double variance = 0;         // of that rate
+  size_t first = 0, last = 0;  // the moments between which it was measured
 };
 
 // The series has evenly spaced moments, and then the end, which may come sooner. Empty unless it keeps
 // rising.
 std::optional<Trend> find_trend(std::span<const Estimate> series, double spacing_seconds);
+
+// For a process that has ended: the series up to where a last clean-up, such as a destructor, freed most of
+// it.
+std::span<const Estimate> without_teardown(std::span<const Estimate> series);
 
 }  // namespace libstat

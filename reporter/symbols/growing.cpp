@@ -31,27 +31,29 @@ std::vector<const Process*> lasting_processes(const Run& run) {
   return lasting;
 }
 
-std::optional<Trend> trend_of(const Members& members, const Moments& moments) {
+std::optional<Trend> trend_of(const Members& members, const Process& process) {
   const auto has_history = [](const HeapSite* site) {
     return site->history || site->live_at_end_bytes.value > 0;
   };
   if (std::none_of(members.begin(), members.end(), has_history)) return std::nullopt;
+  const Moments moments(process);
   Series series;
   for (const HeapSite* site : members) add_to_series(series, moments, *site);
-  return find_trend(series, moments.spacing_seconds());
+  return find_trend(process.end.kind == EndKind::running ? series : without_teardown(series),
+                    moments.spacing_seconds());
 }
 
 // A leak may be spread over many stacks of a line, or be one stack beside a much larger one.
-std::optional<Trend> find_growing_members(const MembersByStack& line, const Moments& moments,
+std::optional<Trend> find_growing_members(const MembersByStack& line, const Process& process,
                                           Members& growing) {
   Members all;
   for (const auto& [stack, members] : line) {
     all.insert(all.end(), members.begin(), members.end());
-    if (line.size() > 1 && trend_of(members, moments))
+    if (line.size() > 1 && trend_of(members, process))
       growing.insert(growing.end(), members.begin(), members.end());
   }
-  const auto of_line = trend_of(all, moments);
-  const auto of_stacks = trend_of(growing, moments);
+  const auto of_line = trend_of(all, process);
+  const auto of_stacks = trend_of(growing, process);
   if (of_stacks && (!of_line || of_stacks->bytes_per_second >= kExplainedShare * of_line->bytes_per_second))
     return of_stacks;
   growing = std::move(all);
@@ -71,10 +73,11 @@ void add_growing_sites(const Process& process, Symbolizer& symbolizer,
 
   for (const auto& [identity, line] : lines) {
     Members members;
-    const auto trend = find_growing_members(line, moments, members);
+    const auto trend = find_growing_members(line, process, members);
     if (!trend) continue;
     const auto growth = [&](const HeapSite* site) {
-      return Number(site->live_at_end_bytes.value) - moments.live_bytes(*site, trend->first).value;
+      return Number(moments.live_bytes(*site, trend->last).value) -
+             moments.live_bytes(*site, trend->first).value;
     };
     std::stable_sort(members.begin(), members.end(), [&](auto* a, auto* b) { return growth(a) > growth(b); });
     GrowingSite& growing = found[identity];

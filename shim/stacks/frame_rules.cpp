@@ -1,5 +1,6 @@
 #include "shim/stacks/frame_rules.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "shim/platform/elf.h"
@@ -40,6 +41,7 @@ enum class Shape : uint32_t {
   by_frame_pointer,
   guessed,
   outermost,
+  realigned,
   unusual,
   expression
 };
@@ -59,7 +61,8 @@ class Rule {
   [[nodiscard]] uint32_t bits() const { return bits_; }
   [[nodiscard]] Shape shape() const { return static_cast<Shape>(bits_ % kWordBytes); }
   [[nodiscard]] unsigned base_register() const { return bits_ >> kRegisterShift & kNoRegister; }
-  // From the caller's frame pointer to the end; 0 if it is still in its register.
+  // From the caller's frame pointer to the end; 0 if it is still in its register. In a realigned frame, from
+  // the word that holds the end to the frame pointer.
   [[nodiscard]] uintptr_t saved_bytes() const { return bits_ & kMaxSavedWords * kWordBytes; }
   [[nodiscard]] uintptr_t end_bytes() const { return uintptr_t{bits_ >> kEndShift} * kWordBytes; }
 
@@ -85,15 +88,29 @@ bool is_words(long bytes, long most_words) {
 // Code that was built without tables often keeps a frame pointer. It is a guess, so `auto` does without it.
 Rule rule_for_last_frame(uintptr_t address) {
   const bool may_guess = trace::identity.stack_mode != format::StackMode::automatic &&
-                         !has_unwind_table(address) &&
+                         unwind_table_of(address).empty() &&
                          LoadedObject::containing(reinterpret_cast<void*>(address));
   return {may_guess ? Shape::guessed : Shape::outermost, arch::kFramePointerColumn, 2 * kWordBytes,
           2 * kWordBytes};
 }
 
+// Where GCC realigns the stack, it keeps the frame's end a few words below the frame pointer. Its table then
+// has DW_CFA_def_cfa_expression of three bytes: DW_OP_breg6, a negative offset, and DW_OP_deref.
+Rule rule_for_expression(uintptr_t address) {
+  constexpr uint8_t kStart[] = {0x0f, 3, 0x76};
+  constexpr uint8_t kDereference = 0x06;
+  constexpr long kOneByteOffsets = 128;
+  const auto table = unwind_table_of(address);
+  const auto rest = std::ranges::search(table, kStart).end();
+  const long below_bytes = table.end() - rest >= 2 && rest[1] == kDereference ? kOneByteOffsets - rest[0] : 0;
+  if (below_bytes == 0 || !is_words(below_bytes, kOneByteOffsets / 2 / kWordBytes))
+    return {Shape::expression, 0, 0, 0};
+  return {Shape::realigned, arch::kFramePointerColumn, below_bytes, 0};
+}
+
 Rule read_rule(uintptr_t next_address) {
   FrameState state{};
-  if (frame_state_for(next_address - 1, &state) == nullptr) return Rule{Shape::expression, 0, 0, 0};
+  if (frame_state_for(next_address - 1, &state) == nullptr) return rule_for_expression(next_address - 1);
   const char return_kind = state.register_kinds[arch::kReturnAddressColumn];
   if (return_kind >= FrameState::kFirstUndefined) return rule_for_last_frame(next_address - 1);
   if (!is_words(state.cfa_offset, Rule::kMaxEndWords)) return Rule{Shape::unusual, Rule::kNoRegister, 0, 0};
@@ -142,6 +159,11 @@ struct Cursor {
   return end - std::max<uintptr_t>(kWordBytes, rule.saved_bytes());
 }
 
+[[gnu::always_inline]] inline uint64_t fold(uint64_t hash, uintptr_t address) {
+  constexpr int kRotation = 29;
+  return (std::rotl(hash, kRotation) ^ address) * kOddMultiplier;
+}
+
 // Steps on for as long as frames are plain and end by `readable_end`. Returns the rule that it stopped at.
 // The loop makes no call, so that it stays in registers.
 [[gnu::always_inline]] inline Rule walk_within(Cursor& cursor, uintptr_t readable_end, auto rule_of) {
@@ -161,7 +183,7 @@ struct Cursor {
       cursor = at;
       return rule;
     }
-    at.hash = (std::rotl(at.hash, 29) ^ at.frame.address) * kOddMultiplier;
+    at.hash = fold(at.hash, at.frame.address);
     if (rule.saved_bytes() != 0) at.frame.frame_pointer = word_at(end - rule.saved_bytes());
     at.frame.address = word_at(end - kWordBytes);
     at.frame.stack_pointer = end;
@@ -178,6 +200,19 @@ struct Cursor {
          (first / kSmallestPageBytes == last / kSmallestPageBytes || is_readable(first, 0));
 }
 
+[[gnu::noinline]] bool step_realigned(Cursor& cursor, Rule rule) {
+  const auto [address, stack_pointer, frame_pointer] = cursor.frame;
+  const auto can_read = [low = stack_pointer](uintptr_t word) {
+    return word >= low && word % kWordBytes == 0 && is_readable(word, low);
+  };
+  if (!can_read(frame_pointer) || !can_read(frame_pointer - rule.saved_bytes())) return false;
+  const uintptr_t end = word_at(frame_pointer - rule.saved_bytes());
+  if (!can_read(end - kWordBytes)) return false;
+  cursor = {
+      {word_at(end - kWordBytes), end, word_at(frame_pointer)}, fold(cursor.hash, address), cursor.depth + 1};
+  return true;
+}
+
 // Calls `rule_of(depth, address)` for each frame. Returns their number, or 0 if the walk cannot be finished.
 [[gnu::always_inline]] inline size_t walk(const arch::Frame& start, uint64_t& hash, auto rule_of) {
   Cursor cursor{start, hash, 0};
@@ -186,6 +221,7 @@ struct Cursor {
                                : round_up(start.stack_pointer, kSmallestPageBytes);
   for (;;) {
     const Rule rule = walk_within(cursor, readable_end, rule_of);
+    if (rule.shape() == Shape::realigned && step_realigned(cursor, rule)) continue;
     if (rule.shape() != Shape::outermost && !is_plain(rule)) return 0;
     if (rule.shape() == Shape::outermost || !can_step(cursor.frame, rule)) break;
     readable_end = round_up(end_of(cursor.frame, rule), kSmallestPageBytes);
@@ -218,7 +254,7 @@ bool leads_somewhere(_Unwind_Context* frame, uint64_t code_epoch) {
   const Rule rule =
       learn_rule(is_interrupted != 0 ? next_address + 1 : next_address, hash_with(0, code_epoch));
   // Only compilers and libc write expressions.
-  if (rule.shape() == Shape::expression) return true;
+  if (rule.shape() == Shape::expression || rule.shape() == Shape::realigned) return true;
   if (rule.shape() == Shape::outermost || rule.shape() == Shape::guessed) return false;
   const uintptr_t stack_pointer = _Unwind_GetCFA(frame);
   const bool from_stack_pointer = rule.base_register() == arch::kStackPointerColumn;

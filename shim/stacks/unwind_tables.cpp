@@ -20,9 +20,12 @@ void outermost_frame() {
 
 }  // namespace
 
-bool has_unwind_table(uintptr_t address) {
+std::span<const uint8_t> unwind_table_of(uintptr_t address) {
   TableBases bases{};
-  return real_find_table(reinterpret_cast<void*>(address), &bases) != nullptr;
+  const auto* length =
+      static_cast<const uint32_t*>(real_find_table(reinterpret_cast<void*>(address), &bases));
+  if (length == nullptr) return {};
+  return {reinterpret_cast<const uint8_t*>(length + 1), *length};
 }
 
 // The link sends GCC's look-ups here. Where there is no table, GCC would read the code at the address to look

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace libstat {
 
-// To the unwinder, code without one is the outermost frame.
-bool has_unwind_table(uintptr_t address);
+// The bytes of the function's frame description entry. If there are none, the unwinder takes it for the
+// outermost.
+std::span<const uint8_t> unwind_table_of(uintptr_t address);
 
 }  // namespace libstat
