@@ -1,8 +1,12 @@
 // Who is blamed for a wait, and why a program hangs. The programs' headers describe the scenarios.
+#include <unistd.h>
+
 #include <csignal>
 #include <random>
+#include <utility>
 
 #include "reporter/model/hang.h"
+#include "shim/sync/glibc_locks.h"
 #include "shim/sync/wait_debt.h"
 #include "tests/support/test.h"
 
@@ -184,6 +188,18 @@ TEST_CASE("holders are charged with all that their waiters waited, and no more")
     if (choice == 2 && waiters > 0) debt.leave(now_ns), waiters--;
     REQUIRE(debt.is_clear() == (waiters == 0 && owed_ns == 0));
   }
+}
+
+TEST_CASE("a priority ceiling does not pass for an owner") {
+  REQUIRE(glibc::has_glibc_layout(pthread_mutex_trylock, gettid()));
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_PROTECT);
+  pthread_mutexattr_setprioceiling(&attributes, 2);
+  pthread_mutex_t mutex;
+  REQUIRE(pthread_mutex_init(&mutex, &attributes) == 0);
+  CHECK(glibc::fields_of(&mutex).lock != 0);
+  CHECK_FALSE(glibc::fields_of(&mutex).is_locked());
 }
 
 TEST_CASE("rings leave out the threads that only queue behind them") {

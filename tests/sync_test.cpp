@@ -18,7 +18,7 @@ const std::map<std::string, Arguments> kBlockingCalls = {
      {"pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait", "old_cond_wait",
       "old_cond_timedwait", "cnd_wait", "cnd_timedwait"}},
     {"barrier", {"pthread_barrier_wait"}},
-    {"futex", {"futex_wait", "futex_wait_bitset"}}};
+    {"futex", {"futex_wait", "futex_wait_bitset", "futex_clock_pi"}}};
 
 bool has_try_form(const std::string& kind) {
   return kind != "condition" && kind != "barrier" && kind != "futex";

@@ -81,26 +81,29 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
   }
 }
 
-[[gnu::noinline]] long watch(Interest interest, CallSite site, long number, long a, long b, long c, long d,
-                             long e, long f) {
+// Reached by a tail call, which saves stack, since signal handlers wait on futexes.
+[[gnu::noinline]] long wait_on_futex(long number, long a, long b, long c, long d, long e, long f) {
+  const bool has_deadline = (number == kFutexWaitCall ? e : d) != 0;
+  return wait_for(
+      {SyncKind::futex, has_deadline ? format::kEndsByItself : 0U, static_cast<uintptr_t>(a), call_site()},
+      SystemCall{number, {a, b, c, d, e, f}},
+      [](long result) { return result >= 0 || errno == EAGAIN || errno == ETIMEDOUT || errno == EINTR; });
+}
+
+[[gnu::noinline]] long watch(Interest interest, const void* caller, long number, long a, long b, long c,
+                             long d, long e, long f) {
   const SystemCall call{number, {a, b, c, d, e, f}};
   switch (interest) {
     case Interest::fork:
       return fork_with(call);
     case Interest::mapping:
-      return watch_mapping_call(call, reinterpret_cast<const void*>(site.return_address));
+      return watch_mapping_call(call, caller);
     case Interest::child:
       return watch_child_call(call);
     case Interest::signal:
       return watch_signal_call(call);
-    case Interest::restriction:
-      return watch_restricting_call(call);
     default:
-      return wait_for({SyncKind::futex, (number == kFutexWaitCall ? e : d) != 0 ? format::kEndsByItself : 0U,
-                       static_cast<uintptr_t>(a), site},
-                      call, [](long result) {
-                        return result >= 0 || errno == EAGAIN || errno == ETIMEDOUT || errno == EINTR;
-                      });
+      return watch_restricting_call(call);
   }
 }
 
@@ -108,7 +111,9 @@ Interest interest_in_clone(uint64_t flags, uint64_t stack) {
 
 LIBSTAT_HOOK(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
   const Interest interest = interest_in(number, a, b);
-  if (interest != Interest::none) return watch(interest, call_site(), number, a, b, c, d, e, f);
+  if (interest == Interest::futex_wait) return wait_on_futex(number, a, b, c, d, e, f);
+  if (interest != Interest::none)
+    return watch(interest, __builtin_return_address(0), number, a, b, c, d, e, f);
   // A tail call, which vfork and clone depend on.
   return LIBSTAT_NEXT(syscall)(number, a, b, c, d, e, f);
 }

@@ -87,6 +87,7 @@ static long call_form(void) {
   if (is(form, "futex_wait_bitset"))
     return syscall(SYS_futex, &futex_word, FUTEX_WAIT_BITSET, 0, &steady_deadline, NULL,
                    FUTEX_BITSET_MATCH_ANY);
+  if (is(form, "futex_clock_pi")) return syscall(SYS_futex, &futex_word, FUTEX_LOCK_PI2, 0, &steady_deadline);
   REQUIRE(is(form, "pthread_barrier_wait"));
   return pthread_barrier_wait(&barrier) > 0;
 }
@@ -97,6 +98,7 @@ static void hold(void) {
   if (form_starts("pthread_spin")) pthread_spin_lock(&spinlock);
   if (form_starts("sem")) sem_wait(&semaphore);
   if (form_starts("mtx")) mtx_lock(&c11_mutex);
+  if (is(form, "futex_clock_pi")) futex_word = gettid();
 }
 
 static void release(void) {
@@ -109,7 +111,8 @@ static void release(void) {
   if (form_starts("old_cond")) old_cond_signal(&condition);
   if (form_starts("cnd")) cnd_signal(&c11_condition);
   if (form_starts("pthread_barrier")) pthread_barrier_wait(&barrier);
-  if (form_starts("futex"))
+  if (is(form, "futex_clock_pi")) syscall(SYS_futex, &futex_word, FUTEX_UNLOCK_PI);
+  if (form_starts("futex_wait"))
     syscall(SYS_futex, &futex_word, is(form, "futex_wait") ? FUTEX_WAKE_PRIVATE : FUTEX_WAKE, 1);
 }
 
