@@ -80,7 +80,8 @@ TEST_CASE("beside a sanitizer, counts are exact and its report names each caller
   CHECK(number(report, "run.tasks.count") == 2);
   CHECK(number(report, "run.tasks.peak_count") == 2);
 
-  const Options options{.env = {{"ASAN_OPTIONS", "allow_addr2line=1"}}};
+  // Every block is then a sample, whose address the shim holds.
+  const Options options{.env = {{"ASAN_OPTIONS", "allow_addr2line=1"}, {"LIBSTAT_STACKS", "64"}}};
   const Recording leaking({binary, "0", "misuse"}, options);
   INFO(leaking.outcome.err);
   CHECK(leaking.outcome.status == run({binary, "0", "misuse"}, options).status);

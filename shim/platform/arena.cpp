@@ -19,6 +19,10 @@ Block* newest_block = first_block;
 
 }  // namespace
 
+void avoid_static_block() {
+  fetch_add(first_block->used_bytes, kFirstBlockBytes);
+}
+
 void* allocate(size_t bytes) {
   bytes = round_up(bytes, kAlignment);
   Block* const known = load(newest_block);

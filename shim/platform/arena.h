@@ -11,6 +11,9 @@ inline constexpr size_t kMaxBytes = 32 << 10;
 // Zeroed, or null.
 void* allocate(size_t bytes);
 
+// From now on, all of it comes from mappings.
+void avoid_static_block();
+
 template <class T>
 T* make() {
   static_assert(alignof(T) <= kAlignment && sizeof(T) <= kMaxBytes);

@@ -34,7 +34,7 @@ bool run_on_private_stack(void (*function)(const void*), const void* argument) {
   const size_t index = take_stack();
   if (index == kMaxStacks) return false;
   if (index != 0 && stacks[index] == nullptr) stacks[index] = static_cast<char*>(map_sparse(kStackBytes));
-  char* const stack = index == 0 ? first_stack : stacks[index];
+  char* const stack = index == 0 && stacks[0] == nullptr ? first_stack : stacks[index];
   if (stack != nullptr) {
     is_in_section = true;
     arch::call_on_stack(argument, function, stack + kStackBytes);
@@ -46,6 +46,10 @@ bool run_on_private_stack(void (*function)(const void*), const void* argument) {
 }
 
 }  // namespace
+
+void avoid_static_stack() {
+  stacks[0] = static_cast<char*>(map_sparse(kStackBytes));
+}
 
 bool run_critical_section(void (*function)(const void*), const void* argument, bool is_optional) {
   uint64_t mask = 0;

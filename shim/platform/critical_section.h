@@ -18,6 +18,9 @@ bool critical_section(const Function& function, bool is_optional = false) {
                               is_optional);
 }
 
+// From now on, every private stack is a mapping.
+void avoid_static_stack();
+
 // A lock that nobody waits for. It is held only inside a critical section, so it is always let go.
 class TryLock {
  public:

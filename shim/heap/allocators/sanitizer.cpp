@@ -1,5 +1,8 @@
 #include "shim/heap/allocators/sanitizer.h"
 
+#include "shim/platform/arena.h"
+#include "shim/platform/critical_section.h"
+
 namespace libstat::sanitizer {
 namespace {
 
@@ -23,6 +26,9 @@ bool is_in(const LoadedObject& library) {
 void describe(Allocator& described) {
   // It aborts if it is asked about a block from before it was ready.
   described.usable_size = nullptr;
+  // A block's address in our static data would hide its leak from the sanitizer, which scans no mappings.
+  arena::avoid_static_block();
+  avoid_static_stack();
   ignore_leak = reinterpret_cast<decltype(ignore_leak)>(described.library.function("__lsan_ignore_object"));
   if (ignore_leak != nullptr) described.tell_caller = excuse_loader_block;
 }
