@@ -17,6 +17,7 @@
 #include "shim/process/environment.h"
 #include "shim/process/image.h"
 #include "shim/process/threads.h"
+#include "shim/trace/bus_errors.h"
 #include "shim/trace/thread.h"
 
 namespace libstat {
@@ -94,6 +95,8 @@ Thread* attach_thread() {
   const State seen = load(state);
   if (seen == State::off || seen == State::starting || local.inside == Inside::shim) return nullptr;
   const InsideScope inside(Inside::shim);
+  // libc starts its own threads with signals blocked, and the trace may fault.
+  if (local.thread == &unattached_thread && !local.was_adopted) bus_errors::adopt_mask();
   if (seen == State::cold) {
     if (replace(state, State::cold, State::starting)) settle_state(start_loaded());
   } else if (!keeps_trace()) {
