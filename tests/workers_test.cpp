@@ -1,6 +1,7 @@
 // The memory of a service with workers. programs/worker_pool.c measures the truth.
 #include <csignal>
 
+#include "reporter/model/notes.h"
 #include "tests/support/test.h"
 
 namespace libstat::test {
@@ -57,6 +58,19 @@ TEST_CASE("threads' stacks are a part of RSS, which format 1 does not have") {
   CHECK(number(parts, "other_bytes") < 2 * kMebibyte);
   const Json old = statreport_json({"--json", source_path("tests/traces/v1-locks.bin")});
   CHECK(at(old, "run.memory.breakdown.stack_bytes").is_null());
+}
+
+TEST_CASE("a run's note about a loss gives the sum over its processes") {
+  Run run;
+  for (const uint64_t lost_count : {3, 40, 500}) {
+    Image image;
+    image.process.lost.records = lost_count;
+    Process& process = run.processes.emplace_back();
+    process.notes = process_notes(process, &image);
+  }
+  gather_notes(run);
+  CHECK(run.notes[0].code == "records_lost");
+  CHECK(contains(run.notes[0].message, "543 records in all"));
 }
 
 TEST_CASE("a wait that _FORTIFY_SOURCE has renamed still brings a sample") {

@@ -140,7 +140,8 @@ void find_those_at_end(Run& run) {
   }
 }
 
-void combine_figures(Run& run) {
+// Returns what merge_timelines() does.
+Number combine_figures(Run& run) {
   const double start_seconds = run.processes.front().start_seconds;
   double end_seconds = start_seconds;
   for (const Process& process : run.processes) {
@@ -151,23 +152,26 @@ void combine_figures(Run& run) {
   share_wall_time(run);
   combine_cpus(run);
   combine_tasks(run);
-  merge_timelines(run, start_seconds, end_seconds);
+  const Number unmeasured_bytes = merge_timelines(run, start_seconds, end_seconds);
   settle_timeline(run, start_seconds);
   derive_ratios(run.figures);
+  return unmeasured_bytes;
 }
 
 }  // namespace
 
 void combine_processes(Run& run) {
   find_those_at_end(run);
+  Number unmeasured_bytes = 0;
   if (run.processes.size() == 1) {
     run.figures = run.processes[0].figures;
     run.timeline = run.processes[0].timeline;
   } else {
-    combine_figures(run);
+    unmeasured_bytes = combine_figures(run);
   }
   combine_sizes(run);
   gather_notes(run);
+  if (auto note = sharing_note(run.figures[max_rss_bytes], unmeasured_bytes)) run.notes.push_back(*note);
   judge(run, run.processes);
 }
 

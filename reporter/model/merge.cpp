@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "reporter/model/derived.h"
-#include "reporter/model/notes.h"
 #include "reporter/model/sharing.h"
 #include "reporter/model/tree_memory.h"
 
@@ -61,13 +60,14 @@ class Sweep {
         emitted_at_(start_seconds),
         gap_seconds_((end_seconds - start_seconds) / kMostMergedPoints) {}
 
-  void run() {
+  Number run() {
     for (const SweepEvent& event : ordered_events()) {
       if (event.seconds > now_) pass_time(event.seconds);
       apply(event);
     }
     emit();
     set_figures();
+    return unmeasured_at_peak_bytes_;
   }
 
  private:
@@ -256,8 +256,6 @@ class Sweep {
   void set_figures() {
     Figures& figures = run_.figures;
     if (highest_parts_.rss_bytes > 0) set_breakdown(highest_parts_, figures);
-    if (auto note = sharing_note(figures[Figure::max_rss_bytes], unmeasured_at_peak_bytes_))
-      run_.notes.push_back(*note);
     if (!figures[Figure::allocated_bytes]) return;
     add_to(figures[Figure::inherited_bytes], 0);
     for (const Process& process : run_.processes) {
@@ -303,13 +301,13 @@ class Sweep {
 
 }  // namespace
 
-void merge_timelines(Run& run, double start_seconds, double end_seconds) {
+Number merge_timelines(Run& run, double start_seconds, double end_seconds) {
   // No peak of a tree is below that of one process.
   for (const Process& process : run.processes) {
     for (const Figure figure : {Figure::max_slop_bytes, Figure::max_rss_bytes})
       raise_to(run.figures[figure], process.figures[figure]);
   }
-  Sweep(run, start_seconds, end_seconds).run();
+  return Sweep(run, start_seconds, end_seconds).run();
 }
 
 }  // namespace libstat
