@@ -38,31 +38,31 @@ void ResidentSum::SharedPages::remove(uint64_t bytes) {
   sum_bytes_ -= bytes;
 }
 
-void ResidentSum::add(const Term& term) {
+void ResidentSum::change(const Term& term, bool is_added) {
   if (term.point == nullptr) return;
   Family& family = families_[term.family];
-  repeated_anonymous_bytes_ -= family.anonymous.repeated_bytes();
-  family.anonymous.add(term.shared_anonymous_bytes);
-  repeated_anonymous_bytes_ += family.anonymous.repeated_bytes();
-  family.members[term.process] = term.point;
-  files_.add(term.shared_file_bytes);
-  for (MemoryPoint* sum : {&family.sum, &sum_}) count_parts(*sum, *term.point, 1);
-}
-
-void ResidentSum::remove(const Term& term) {
-  if (term.point == nullptr) return;
-  Family& family = families_.at(term.family);
-  repeated_anonymous_bytes_ -= family.anonymous.repeated_bytes();
-  family.anonymous.remove(term.shared_anonymous_bytes);
-  repeated_anonymous_bytes_ += family.anonymous.repeated_bytes();
-  family.members.erase(term.process);
-  files_.remove(term.shared_file_bytes);
-  for (MemoryPoint* sum : {&family.sum, &sum_}) count_parts(*sum, *term.point, UINT64_MAX);
-  if (family.members.empty()) families_.erase(term.family);
+  if (!family.members.empty()) files_.remove(family.files.largest_bytes());
+  repeated_in_families_bytes_ -= family.shared.repeated_bytes();
+  if (is_added) {
+    family.shared.add(term.shared_bytes);
+    family.files.add(term.shared_file_bytes);
+    family.members[term.process] = term.point;
+  } else {
+    family.shared.remove(term.shared_bytes);
+    family.files.remove(term.shared_file_bytes);
+    family.members.erase(term.process);
+  }
+  repeated_in_families_bytes_ += family.shared.repeated_bytes();
+  for (MemoryPoint* sum : {&family.sum, &sum_}) count_parts(*sum, *term.point, is_added ? 1 : UINT64_MAX);
+  if (family.members.empty()) {
+    families_.erase(term.family);
+  } else {
+    files_.add(family.files.largest_bytes());
+  }
 }
 
 uint64_t ResidentSum::rss_bytes() const {
-  return sum_.rss_bytes - repeated_anonymous_bytes_ - files_.repeated_bytes();
+  return sum_.rss_bytes - repeated_in_families_bytes_ - files_.repeated_bytes();
 }
 
 MemoryPoint ResidentSum::parts() const {
@@ -72,15 +72,15 @@ MemoryPoint ResidentSum::parts() const {
   for (const auto& [id, family] : families_) {
     const MemoryPoint& eldest = *family.members.begin()->second;
     largest_file_bytes = std::max<Number>(largest_file_bytes, eldest.file_bytes.value_or(0));
-    if (family.anonymous.repeated_bytes() == 0) continue;
+    if (family.shared.repeated_bytes() == 0) continue;
     const Number fork_count = family.members.size() - 1;
     const auto in_common = [&, &sum = family.sum](PartOfRss part) {
-      const Number own = part == &MemoryPoint::file_bytes ? 0 : (eldest.*part).value_or(0);
+      const Number own = (eldest.*part).value_or(0);
       return std::min((sum.*part).value_or(0) - own, fork_count * own);
     };
     Number common_bytes = 0;
     for (const MemoryPart& part : kMemoryParts) common_bytes += in_common(part.bytes);
-    const Number share = at_most(quotient(family.anonymous.repeated_bytes(), common_bytes), 1).value_or(0);
+    const Number share = at_most(quotient(family.shared.repeated_bytes(), common_bytes), 1).value_or(0);
     for (const MemoryPart& part : kMemoryParts)
       take_from_part(parts, part.bytes, share * in_common(part.bytes));
     take_from_part(parts, &MemoryPoint::untouched_bytes, share * in_common(&MemoryPoint::untouched_bytes));
@@ -150,11 +150,10 @@ ResidentSum::Term TreeMemory::term_of(size_t process, const MemoryPoint* point) 
   if (point == nullptr || (!point->sharing && members_[process].forker)) return term;
   const Sharing sharing = point->sharing.value_or(Sharing{});
   term.shared_file_bytes = std::min(sharing.file_bytes, point->rss_bytes);
-  const uint64_t rest_bytes = point->rss_bytes - term.shared_file_bytes;
   // That relative's own measurement then says how much of this it shares.
-  term.shared_anonymous_bytes = misses_a_relative(process, sharing.seconds)
-                                    ? rest_bytes
-                                    : std::min(sharing.anonymous_bytes, rest_bytes);
+  term.shared_bytes = misses_a_relative(process, sharing.seconds)
+                          ? point->rss_bytes
+                          : std::min(sharing.anonymous_bytes + sharing.file_bytes, point->rss_bytes);
   return term;
 }
 

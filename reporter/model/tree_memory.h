@@ -1,8 +1,7 @@
 // The resident memory of a tree of processes at one moment, in which a shared page counts once.
 //
-// Each process has measured how much of its RSS is its alone, and that adds up. Of the rest, the tree holds
-// at least as much as the process that has most: for anonymous pages in each family of forks, and for files
-// in all.
+// Each process has measured how much of its RSS is its alone, and that adds up. Of the rest, a family of
+// forks holds at least as much as the member that has most. Likewise for files, among the families.
 #pragma once
 
 #include <map>
@@ -19,11 +18,12 @@ class ResidentSum {
   struct Term {
     size_t family = 0, process = 0;
     const MemoryPoint* point = nullptr;
-    uint64_t shared_anonymous_bytes = 0, shared_file_bytes = 0;
+    uint64_t shared_bytes = 0;
+    uint64_t shared_file_bytes = 0;  // a part of that
   };
 
-  void add(const Term& term);
-  void remove(const Term& term);
+  void add(const Term& term) { change(term, true); }
+  void remove(const Term& term) { change(term, false); }
 
   [[nodiscard]] uint64_t rss_bytes() const;
   // What is counted twice comes off the parts that the eldest of a family has too.
@@ -34,24 +34,25 @@ class ResidentSum {
    public:
     void add(uint64_t bytes);
     void remove(uint64_t bytes);
-    [[nodiscard]] uint64_t repeated_bytes() const {
-      return sizes_.empty() ? 0 : sum_bytes_ - *sizes_.rbegin();
-    }
+    [[nodiscard]] uint64_t largest_bytes() const { return sizes_.empty() ? 0 : *sizes_.rbegin(); }
+    [[nodiscard]] uint64_t repeated_bytes() const { return sum_bytes_ - largest_bytes(); }
 
    private:
     std::multiset<uint64_t> sizes_;
     uint64_t sum_bytes_ = 0;
   };
   struct Family {
-    SharedPages anonymous;
+    SharedPages shared, files;
     MemoryPoint sum;
     std::map<size_t, const MemoryPoint*> members;  // eldest first
   };
 
+  void change(const Term& term, bool is_added);
+
   std::map<size_t, Family> families_;
-  SharedPages files_;
+  SharedPages files_;  // the largest of each family
   MemoryPoint sum_;
-  uint64_t repeated_anonymous_bytes_ = 0;
+  uint64_t repeated_in_families_bytes_ = 0;
 };
 
 class TreeMemory {
