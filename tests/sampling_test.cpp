@@ -82,12 +82,15 @@ TEST_CASE("the interval aims at the target number of live samples when they are 
         Approx(Controller::kTargetSamples).epsilon(0.02));
 }
 
-TEST_CASE("a large service keeps its target at 1 GB/s, and only once its heap holds steady") {
+TEST_CASE("a large service keeps its target at 1 GB/s, and only once its heap has stopped growing") {
   Controller controller;
   const SimulatedLoad load{160'000'000, 1e9, 500};
-  SimulatedLoad{120'000'000, 1e9, 500}.run(controller, 0.2);
-  CHECK(load.run(controller, 0.2) < 1.1 / Controller::kSmallParts);
-  load.run(controller, 0.2);
+  SimulatedLoad{90'000'000, 1e9, 500}.run(controller, 0.5);
+  double growing_share = 0;
+  for (uint64_t megabytes = 100; megabytes < 160; megabytes++)
+    growing_share += SimulatedLoad{megabytes * 1'000'000, 1e9, 500}.run(controller, 0.005) / 60;
+  CHECK(growing_share < 1.2 / Controller::kSmallParts);
+  load.run(controller, 0.1);
   CHECK(160e6 / small_interval(controller) > 0.9 * Controller::kTargetSamples);
 }
 

@@ -17,7 +17,7 @@ namespace libstat {
 class SamplingController {
  public:
   // Puts a site with 2% of the heap within 20%.
-  static constexpr uint64_t kTargetSamples = 6144;
+  static constexpr uint64_t kTargetSamples = 8192;
   static constexpr uint64_t kMinIntervalBytes = 1 << 10;
 
   // A first stack is dear, so a process is sampled sparsely until it is this large or this old.
@@ -26,9 +26,9 @@ class SamplingController {
 
   // Samples may take one part in this many of the time.
   static constexpr uint64_t kSmallParts = 128, kLargeParts = 1000;
-  // A large heap that holds steady is a service's, where a slow leak needs the whole target to show. The
-  // target itself keeps that cheap, unless the service allocates gigabytes a second.
-  static constexpr uint64_t kServiceParts = 32, kServiceBytes = 96 << 20, kServiceSteadyNs = 250'000'000;
+  // A large heap whose peak holds steady is a service's, where a slow leak needs the whole target to show.
+  // The target itself keeps that cheap, unless the service allocates gigabytes a second.
+  static constexpr uint64_t kServiceParts = 20, kServiceBytes = 96 << 20, kServiceSteadyNs = 30'000'000;
 
   // Large blocks have an interval of their own, or a run of them would leave the small ones without a sample.
   enum Lane { kSmall, kLarge };
@@ -70,8 +70,8 @@ class SamplingController {
   // A sample that took longer was most likely preempted.
   static constexpr uint64_t kMaxChargeNs = 30'000;
   static constexpr uint64_t kGrowthBytesPerNs = 32, kGrowthSteps = 256;
-  // A heap is steady while it stays within one part in this many of a level.
-  static constexpr uint64_t kSteadyParts = 8;
+  // A peak is steady until it has risen by one part in this many.
+  static constexpr uint64_t kSteadyParts = 64;
 
   static uint64_t narrowed(uint64_t bytes, uint64_t earned_ns) {
     return std::max(kMinIntervalBytes, bytes * kInertiaNs / (kInertiaNs + earned_ns % kInertiaNs) >>
@@ -80,8 +80,7 @@ class SamplingController {
 
   bool is_service(uint64_t heap_bytes) {
     const uint64_t steady_bytes = load(steady_bytes_);
-    if (std::max(heap_bytes, steady_bytes) - std::min(heap_bytes, steady_bytes) >
-        steady_bytes / kSteadyParts) {
+    if (heap_bytes > steady_bytes + steady_bytes / kSteadyParts) {
       store(steady_bytes_, heap_bytes);
       store(steady_since_ns_, load(age_ns_));
     }

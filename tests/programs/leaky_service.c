@@ -49,10 +49,10 @@ int main(int argc, char** argv) {
   REQUIRE(argc == 3);
   const double seconds = atof(argv[1]);
   const double leak_rate = is(argv[2], "mended") ? 0 : kLeakBytes / seconds;
-  const double start = seconds_on(CLOCK_MONOTONIC);
   load_settings();
   for (int key = 0; key < kEntries; key++) cache_put(key);
 
+  const double start = seconds_on(CLOCK_MONOTONIC);
   long requests = 0, audit_bytes = 0, reply_bytes = 0, tooth = 0;
   int batched = 0;
   // The leaks go by the clock, so that their rate holds on a loaded machine.
