@@ -16,7 +16,8 @@ void avoid_static_block();
 
 template <class T>
 T* make() {
-  static_assert(alignof(T) <= kAlignment && sizeof(T) <= kMaxBytes);
+  static_assert(alignof(T) <= kAlignment);
+  static_assert(sizeof(T) <= kMaxBytes);
   return static_cast<T*>(allocate(sizeof(T)));
 }
 
