@@ -114,6 +114,17 @@ TEST_CASE("each process of a tree answers for its own leaks") {
   CHECK_FALSE(has_note(report.at("run"), "not_scanned"));
 }
 
+TEST_CASE("a program that another thread than the first has started by exec is scanned") {
+  CHECK(by_function(ScannedRun(lost_blocks("exec", "exit")).unreachable(), "bytes") == kKnownLeaks);
+}
+
+TEST_CASE("a process whose main thread has ended is scanned") {
+  CHECK(ScannedRun(lost_blocks("headless", "return")).unreachable().at("bytes") == 100'000);
+  Service service("headless", {});
+  CHECK(service.scan().at("bytes") == 100'000);
+  CHECK(service.finish() == 0);
+}
+
 TEST_CASE("without a scan the figure is unknown") {
   CHECK(at(record(lost_blocks("known", "return")), "run.heap.unreachable_bytes").is_null());
   const ScannedRun killed(lost_blocks("known", "kill"));

@@ -64,7 +64,8 @@ void note_unscanned_processes(const Trace& trace, std::vector<Process>& processe
       std::ranges::all_of(trace.images, [](const Image& image) { return image.scans.empty(); }))
     return;
   for (Process& process : processes) {
-    if (!process.observed || process.figures[Figure::unreachable_bytes] ||
+    // A heap that was not observed has a note of its own.
+    if (!process.figures[Figure::allocated_bytes] || process.figures[Figure::unreachable_bytes] ||
         process.end.kind == EndKind::replaced ||
         std::ranges::count(process.notes, kNotScanned, &Note::code) != 0) {
       continue;

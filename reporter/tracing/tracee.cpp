@@ -32,7 +32,10 @@ std::optional<TraceeEvent> look_at_tracee(idtype_t which, pid_t tid, int flags) 
   return TraceeEvent{info.si_pid, true};
 }
 
-void hide_stop(const TraceeEvent& stop) {
+void prepare_to_continue(const TraceeEvent& stop) {
+  // After an exec that changed the thread's id, the kernel refuses every request until the stop is collected.
+  siginfo_t info{};
+  if (stop.ptrace_event != 0) waitid(P_PID, static_cast<id_t>(stop.tid), &info, WSTOPPED | WNOHANG | __WALL);
   if (stop.ptrace_event == 0 || stop.ptrace_event == PTRACE_EVENT_STOP) restart_interrupted_call(stop.tid);
 }
 
@@ -61,13 +64,13 @@ Deadline deadline_to_stop() {
 }
 
 void resume_tracee(const TraceeEvent& stop) {
-  hide_stop(stop);
+  prepare_to_continue(stop);
   const bool is_job_stop = stop.ptrace_event == PTRACE_EVENT_STOP && stop.signal != SIGTRAP;
   ptrace(is_job_stop ? PTRACE_LISTEN : PTRACE_CONT, stop.tid, nullptr, long{stop.signal_to_deliver()});
 }
 
 void release_tracee(const TraceeEvent& stop) {
-  hide_stop(stop);
+  prepare_to_continue(stop);
   ptrace(PTRACE_DETACH, stop.tid, nullptr, long{stop.signal_to_deliver()});
 }
 

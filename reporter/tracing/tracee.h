@@ -9,7 +9,7 @@
 
 namespace libstat {
 
-// A stop is looked at but never collected, so the kernel still delivers its signal if we are killed.
+// The stop for a signal is never collected, so the kernel still delivers the signal if we are killed.
 struct TraceeEvent {
   pid_t tid = 0;
   bool has_ended = false;

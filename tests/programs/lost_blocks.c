@@ -272,6 +272,29 @@ static void family(void) {
   }
 }
 
+static void* exec_known(void* program) {
+  execl(program, program, "known", ending, NULL);
+  abort();
+}
+
+static void exec_from_thread(char* program) {
+  hold_plainly();
+  pthread_join((pthread_t)start_thread(exec_known, program), NULL);
+}
+
+static void* outlive(void* main_thread) {
+  pthread_join((pthread_t)main_thread, NULL);
+  lose_plain();
+  wipe_stack();
+  end();
+  return NULL;
+}
+
+static void end_main_thread_first(void) {
+  start_thread(outlive, (void*)pthread_self());
+  pthread_exit(NULL);
+}
+
 int main(int count, char** arguments) {
   if (count != 3) return 2;
   const char* scene = arguments[1];
@@ -288,6 +311,8 @@ int main(int count, char** arguments) {
   if (strcmp(scene, "parked") == 0) keep_resizing(kMaxResizers, 1);
   if (strcmp(scene, "coroutine") == 0) end_in_local_array();
   if (strcmp(scene, "family") == 0) family();
+  if (strcmp(scene, "exec") == 0) exec_from_thread(arguments[0]);
+  if (strcmp(scene, "headless") == 0) end_main_thread_first();
   // After main returns, its stale frames must not count even if they are left as they are.
   if (strcmp(ending, "return") != 0) wipe_stack();
   end();
