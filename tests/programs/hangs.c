@@ -1,7 +1,9 @@
 // build: -pthread
 // Usage: hangs SCENARIO. Prints "ready" once its threads are where the scenario wants them, and never ends.
 #define _GNU_SOURCE
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 
 #include "tests/programs/sleepers.h"
 
@@ -112,7 +114,9 @@ static void* hang(void* unused) {
 static void fork_while_held(void) {
   start_thread(wait_for_work_with_ledger, NULL);
   wait_until_asleep(&tids[0]);
-  if (fork() == 0) pthread_mutex_lock(&ledger);
+  if (fork() != 0) return;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  pthread_mutex_lock(&ledger);
 }
 
 int main(int argc, char** argv) {
