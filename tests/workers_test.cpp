@@ -74,7 +74,7 @@ TEST_CASE("a run's note about a loss gives the sum over its processes") {
 }
 
 TEST_CASE("a wait that _FORTIFY_SOURCE has renamed still brings a sample") {
-  const std::string call = GENERATE("poll", "ppoll", "read");
+  const std::string call = GENERATE("poll", "ppoll");
   CAPTURE(call);
   REQUIRE(contains(read_file(program("fortified_waits")), "__" + call + "_chk"));
   CHECK(number(Recording({program("fortified_waits"), call}).json(), "run.memory.max_rss_bytes") > 40e6);

@@ -135,10 +135,12 @@ void TreeMemory::set_sample(size_t process, const MemoryPoint* sample, const Mem
   unmeasured_bytes_ += unmeasured_bytes_of(process);
 }
 
-// Whether its parent or one of its forks is there now, but was not when it measured.
+// Whether a relative may share more than it measured: one that is there now, but was not then.
 bool TreeMemory::misses_a_relative(size_t process, double measured_seconds) const {
   const Member& member = members_[process];
-  if (member.forker && members_[*member.forker].is_present &&
+  // Forks get a shared mapping's pages only as they touch them, which the head of a family does not notice.
+  if (!member.forker) return !member.forks.empty();
+  if (members_[*member.forker].is_present &&
       processes_[*member.forker].present_until_seconds() < measured_seconds)
     return true;
   return !member.forks.empty() && (processes_[*member.forks.rbegin()].start_seconds >= measured_seconds ||

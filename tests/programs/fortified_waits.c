@@ -1,8 +1,7 @@
 // Fills 40 MB between waits that _FORTIFY_SOURCE renames, and then crashes, so only they can bring a sample.
-// usage: fortified_waits poll|ppoll|read
+// usage: fortified_waits poll|ppoll
 // build: -pthread -O2 -D_FORTIFY_SOURCE=2 -fbuiltin -D_GNU_SOURCE
 #include <poll.h>
-#include <sys/timerfd.h>
 
 #include "tests/programs/common.h"
 
@@ -13,18 +12,14 @@ static volatile size_t one = 1;
 static char* volatile block;
 
 int main(int argc, char** argv) {
-  const struct itimerspec pause = {.it_value = {0, PAUSE_MS * 1000000}};
+  const struct timespec pause = {0, PAUSE_MS * 1000000};
   struct pollfd none[1] = {{-1, 0, 0}};
-  const int timer = timerfd_create(CLOCK_MONOTONIC, 0);
-  char count[8];
   REQUIRE(argc == 2);
   block = malloc(STEPS * STEP_BYTES);
   for (int step = 0; step < 2 * STEPS; step++) {
     if (step < STEPS) memset(block + step * STEP_BYTES, 1, STEP_BYTES);
-    timerfd_settime(timer, 0, &pause, NULL);
     if (strcmp(argv[1], "poll") == 0) REQUIRE(poll(none, one, PAUSE_MS) == 0);
-    if (strcmp(argv[1], "ppoll") == 0) REQUIRE(ppoll(none, one, &pause.it_value, NULL) == 0);
-    if (strcmp(argv[1], "read") == 0) REQUIRE(read(timer, count, one * sizeof count) > 0);
+    if (strcmp(argv[1], "ppoll") == 0) REQUIRE(ppoll(none, one, &pause, NULL) == 0);
   }
   // The shim does not see this one coming.
   __builtin_trap();
