@@ -1,4 +1,5 @@
 #include "reporter/launch/lean_exec.h"
+#include "reporter/kernel.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -92,13 +93,14 @@ void lean_exec(const std::string& path, const std::vector<std::string>& command,
   const volatile int& error = errno;
   ExecAttempt attempt;
   timespec now{};
+  const int64_t shift_ns = own_clock_shift().monotonic_ns;
 
   // From here on, no other function may be called.
   for (; spare->end != 0; spare++) call(SYS_madvise, spare->start, spare->end - spare->start, MADV_DONTNEED);
   call(SYS_write, clear_refs, &reset_peak, sizeof reset_peak);
   call(SYS_getrusage, RUSAGE_SELF, &attempt.usage);
   call(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-  attempt.start_ns = static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
+  attempt.start_ns = static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec - shift_ns);
   call(SYS_write, report_fd, &attempt, sizeof attempt);
   call(SYS_execve, arguments[1], arguments + 2, environment);
   attempt.error = error;

@@ -8,6 +8,7 @@
 
 #include "reporter/environment.h"
 #include "reporter/files.h"
+#include "reporter/kernel.h"
 #include "reporter/launch/preload.h"
 #include "reporter/model/load.h"
 #include "reporter/read/live.h"
@@ -17,13 +18,6 @@
 
 namespace libstat {
 namespace {
-
-struct LibcKernel {
-  static long call(long number, auto... arguments) {
-    const long result = syscall(number, arguments...);
-    return result < 0 ? -errno : result;
-  }
-};
 
 std::string checked_stacks(const std::string& stacks) {
   if (stacks == "auto" || stacks == "all" || stacks == "off") return stacks;
@@ -91,7 +85,7 @@ Recorder::Recorder(const Launch& launch, const RecordOptions& options,
   }
   child_.emplace(preloaded);
 
-  const auto placement = std::make_unique<format::Placement<LibcKernel>>();
+  const auto placement = std::make_unique<format::Placement<DirectKernel>>();
   format::FileHeader& header = placement->header;
   header.first_pid = child_->pid();
   if (options.no_children || environment_value("LIBSTAT_CHILDREN") == "0")

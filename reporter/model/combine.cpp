@@ -25,13 +25,15 @@ void sort_changes(std::vector<Change>& changes) {
   });
 }
 
-// A launcher such as taskset sets the CPUs for the program that replaces it.
-void combine_cpus(Run& run) {
-  Observed cpus;
-  for (const Process& process : run.processes) {
-    if (process.end.kind != EndKind::replaced) raise_to(cpus, process.figures[cpu_count]);
+// A launcher such as taskset or cgexec sets the limits of the program that replaces it.
+void combine_limits(Run& run) {
+  for (const Figure figure : {cpu_count, memory_limit_bytes}) {
+    Observed limit;
+    for (const Process& process : run.processes) {
+      if (process.end.kind != EndKind::replaced) raise_to(limit, process.figures[figure]);
+    }
+    if (limit) run.figures[figure] = limit;
   }
-  if (cpus) run.figures[cpu_count] = cpus;
 }
 
 void combine_tasks(Run& run) {
@@ -150,7 +152,7 @@ Number combine_figures(Run& run) {
   }
   run.figures[total_wall_seconds] = end_seconds - start_seconds;
   share_wall_time(run);
-  combine_cpus(run);
+  combine_limits(run);
   combine_tasks(run);
   const Number unmeasured_bytes = merge_timelines(run, start_seconds, end_seconds);
   settle_timeline(run, start_seconds);

@@ -53,6 +53,7 @@ enum class Combine { sum, max, recomputed };
   X(large_max_live_bytes, "heap.large.max_live_bytes", bytes, max, "Peak live bytes in blocks of 128 KiB or more") \
   X(max_rss_bytes, "memory.max_rss_bytes", bytes, recomputed, "Peak resident memory; in a tree, a shared page counts once") \
   X(largest_process_rss_bytes, "memory.largest_process_rss_bytes", bytes, max, "Highest peak resident memory of one process") \
+  X(memory_limit_bytes, "memory.limit_bytes", bytes, max, "The memory limit of its cgroup; null if there is none") \
   X(breakdown_at_seconds, "memory.breakdown.at_seconds", seconds, recomputed, "When the sample with the highest RSS was taken") \
   X(breakdown_rss_bytes, "memory.breakdown.rss_bytes", bytes, recomputed, "RSS at that sample") \
   X(breakdown_live_bytes, "memory.breakdown.live_bytes", bytes, recomputed, "Resident bytes of live blocks") \
@@ -80,7 +81,7 @@ enum class Combine { sum, max, recomputed };
   X(system_seconds, "kernel.system_seconds", seconds, sum, "CPU time in the kernel") \
   X(task_count, "tasks.count", count, recomputed, "Threads in all, the main one included") \
   X(peak_task_count, "tasks.peak_count", count, recomputed, "Most threads at once") \
-  X(cpu_count, "tasks.cpu_count", count, max, "CPUs that it may run on") \
+  X(cpu_count, "tasks.cpu_count", count, max, "CPUs that it may run on, or its cgroup's quota of them, rounded up") \
   X(work_balance, "tasks.work_balance", ratio, recomputed, "How evenly CPU time was spread over the threads") \
   X(run_queue_seconds, "tasks.run_queue_seconds", seconds, sum, "Time that threads waited for a CPU") \
   LIBSTAT_SYNC_FIGURES(X, mutex, "mutexes") \

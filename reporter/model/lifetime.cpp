@@ -1,4 +1,5 @@
 #include "reporter/model/lifetime.h"
+#include "reporter/read/pid_namespaces.h"
 
 #include <sys/wait.h>
 
@@ -231,7 +232,9 @@ class LifetimeFinder {
     // A recorded process locks the trace that it writes, so this one is a copy, and the present is no part of
     // it.
     if (lineage_[index].image != nullptr && !trace_.in_use) return;
-    std::optional<LiveProcess> live = look_at_process(lineage_[index].identity);
+    const std::optional<ProcessIdentity> here = seen_from_here(lineage_[index].identity);
+    if (!here) return;
+    std::optional<LiveProcess> live = look_at_process(*here);
     if (!live) return;
     Lifetime& lifetime = lifetimes_[index];
     lifetime.end.kind = EndKind::running;
@@ -244,7 +247,7 @@ class LifetimeFinder {
     lifetime.unsampled_rss_bytes = if_known(live->rss_bytes);
     raise_to(lifetime.max_rss_bytes, if_known(live->max_rss_bytes));
     raise_to(lifetime.max_rss_bytes, lifetime.unsampled_rss_bytes);
-    if (lineage_.size() > 1) lifetime.live_sharing = look_at_sharing(lineage_[index].identity.pid);
+    if (lineage_.size() > 1) lifetime.live_sharing = look_at_sharing(here->pid);
     lifetime.live = std::make_unique<LiveProcess>(std::move(*live));
   }
 

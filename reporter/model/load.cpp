@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -67,6 +68,24 @@ void describe_process(const Descent& entry, const Lifetime& lifetime, uint64_t r
   judge(process, {&process, 1});
 }
 
+// An image that did not live to read its limits has those of the one that it came from.
+std::vector<const format::LimitsRecord*> find_limits(const std::vector<Descent>& lineage) {
+  std::vector<const format::LimitsRecord*> limits(lineage.size());
+  for (size_t i = 0; i < lineage.size(); i++) {
+    const Descent& entry = lineage[i];
+    if (const auto elder = entry.predecessor ? entry.predecessor : entry.parent) limits[i] = limits[*elder];
+    if (entry.image != nullptr && !entry.image->limits.empty()) limits[i] = entry.image->limits.data();
+  }
+  return limits;
+}
+
+void describe_limits(const format::LimitsRecord& limits, Figures& figures) {
+  constexpr Number kMillicpusPerCpu = 1000;
+  figures[memory_limit_bytes] = if_known(limits.memory_bytes);
+  if (const Observed quota = if_known(limits.millicpus); quota > 0 && figures[cpu_count])
+    figures[cpu_count] = at_most(figures[cpu_count], std::ceil(*quota / kMillicpusPerCpu));
+}
+
 // Ids follow start order, and do not depend on the selection.
 std::vector<Process> describe_processes(const std::vector<Descent>& lineage,
                                         const std::vector<Lifetime>& lifetimes, uint64_t run_start_ns,
@@ -82,6 +101,7 @@ std::vector<Process> describe_processes(const std::vector<Descent>& lineage,
            (selection.process_id && ids[i] != *selection.process_id);
   });
 
+  const std::vector<const format::LimitsRecord*> limits = find_limits(lineage);
   std::vector<Process> processes;
   processes.reserve(order.size());
   for (const size_t i : order) {
@@ -90,6 +110,7 @@ std::vector<Process> describe_processes(const std::vector<Descent>& lineage,
     if (lineage[i].parent) process.parent_id = ids[*lineage[i].parent];
     if (lineage[i].predecessor) process.replaces_id = ids[*lineage[i].predecessor];
     describe_process(lineage[i], lifetimes[i], run_start_ns, process);
+    if (limits[i] != nullptr) describe_limits(*limits[i], process.figures);
   }
   return processes;
 }

@@ -13,6 +13,9 @@
 
 #include "reporter/error.h"
 #include "reporter/files.h"
+#include "reporter/kernel.h"
+#include "reporter/read/pid_namespaces.h"
+#include "shim/format/users.h"
 
 namespace libstat {
 namespace {
@@ -32,7 +35,7 @@ std::string proc_text(const std::string& path) {
 
 uint64_t clock_now_ns(clockid_t clock) {
   timespec now{};
-  if (clock_gettime(clock, &now) != 0) return kUnknown;
+  if (DirectKernel::call(SYS_clock_gettime, clock, &now) != 0) return kUnknown;
   return static_cast<uint64_t>(now.tv_sec) * kSecondNs + static_cast<uint64_t>(now.tv_nsec);
 }
 
@@ -66,7 +69,9 @@ class StatFields {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] uint64_t page_faults() const { return number(10) + number(12); }
   [[nodiscard]] uint64_t system_ns() const { return ticks_to_ns(number(15)); }
-  [[nodiscard]] uint64_t start_ticks() const { return number(22); }
+  [[nodiscard]] uint64_t start_ticks() const {
+    return own_clock_shift().host_ticks(number(22), ticks_to_ns(1));
+  }
 
  private:
   [[nodiscard]] uint64_t number(size_t field) const {
@@ -78,9 +83,10 @@ class StatFields {
 };
 
 bool is_same_process(const ProcessIdentity& identity, uint64_t start_ticks) {
-  if (identity.start_ticks != kUnknown) return identity.start_ticks == start_ticks;
+  if (identity.start_ticks != kUnknown)
+    return format::is_same_start(identity.start_ticks, start_ticks, own_clock_shift());
   // A later holder of the pid began later. Ticks go on counting while the machine is suspended.
-  const uint64_t suspended_ns = clock_now_ns(CLOCK_BOOTTIME) - monotonic_now_ns();
+  const uint64_t suspended_ns = clock_now_ns(CLOCK_BOOTTIME) - own_clock_shift().boot_ns - monotonic_now_ns();
   return ticks_to_ns(start_ticks) <= identity.seen_ns + suspended_ns + kSecondNs;
 }
 
@@ -119,11 +125,14 @@ std::optional<LiveProcess> look_at_process(const ProcessIdentity& identity) {
                       kUnknown,
                       kUnknown,
                       {}};
+  // The trace knows threads by the ids of their own namespace.
+  const bool is_nested = innermost_id(directory) != identity.pid;
   std::error_code gone;
   for (std::filesystem::directory_iterator task(directory + "/task", gone), end; task != end;
        task.increment(gone)) {
     if (auto thread = look_at_thread(task->path())) {
-      process.threads.emplace(std::stoi(task->path().filename()), std::move(*thread));
+      const int32_t own_id = is_nested ? innermost_id(task->path()) : 0;
+      process.threads.emplace(own_id != 0 ? own_id : std::stoi(task->path().filename()), std::move(*thread));
     }
     // A main thread that has left has no memory, so any thread is asked.
     if (process.rss_bytes != kUnknown) continue;
@@ -144,7 +153,7 @@ std::optional<format::Sharing> look_at_sharing(int32_t pid) {
 }
 
 uint64_t monotonic_now_ns() {
-  return clock_now_ns(CLOCK_MONOTONIC);
+  return clock_now_ns(CLOCK_MONOTONIC) - own_clock_shift().monotonic_ns;
 }
 
 }  // namespace libstat

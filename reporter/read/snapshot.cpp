@@ -188,6 +188,10 @@ bool is_sound(const format::SiteHistoryRecord& record) {
   return record.site_id <= UINT32_MAX;
 }
 
+bool is_sound(const format::LimitsRecord& record) {
+  return record.millicpus != 0;
+}
+
 bool is_sound(const format::ShadowRecord& record) {
   return record.encoding == format::ShadowEncoding::chunks ||
          record.encoding == format::ShadowEncoding::sized;

@@ -41,6 +41,7 @@ bool is_sound(const format::SiteRecord& record);
 bool is_sound(const format::SamplingRecord& record);
 bool is_sound(const format::SiteHistoryRecord& record);
 bool is_sound(const format::ShadowRecord& record);
+bool is_sound(const format::LimitsRecord& record);
 bool is_sound(const format::MappingSiteRecord& record);
 bool is_sound(const format::ModuleRangeRecord& record);
 bool is_sound(const format::ScanRecord& record);

@@ -66,6 +66,8 @@ class ImageReader {
         return add_plain(record, image_.site_histories);
       case shadow:
         return add_plain(record, image_.shadows);
+      case limits:
+        return add_plain(record, image_.limits);
       case mapping_site:
         return add_plain(record, image_.mappings);
       case scan:

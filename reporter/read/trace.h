@@ -12,6 +12,7 @@
 
 #include "shim/format/folding.h"
 #include "shim/format/history.h"
+#include "shim/format/limits.h"
 #include "shim/format/locks.h"
 #include "shim/format/process.h"
 #include "shim/format/scan.h"
@@ -61,6 +62,7 @@ struct Image {
   std::vector<format::SamplingRecord> sampling;  // one, from format 2
   std::vector<format::SiteHistoryRecord> site_histories;
   std::vector<format::ShadowRecord> shadows;  // one, from format 2
+  std::vector<format::LimitsRecord> limits;   // at most one
   std::vector<format::MappingSiteRecord> mappings;
   std::vector<RecordedScan> scans;  // oldest first
   std::vector<format::LockRecord> locks;

@@ -11,7 +11,9 @@
 
 #include "reporter/error.h"
 #include "reporter/files.h"
+#include "reporter/kernel.h"
 #include "reporter/read/live.h"
+#include "shim/format/users.h"
 
 namespace libstat {
 namespace {
@@ -53,7 +55,7 @@ void drop_events_since(uint64_t start_ns, Trace& trace) {
 }
 
 Trace parse_mapped(const Descriptor& file, const std::string& path) {
-  const bool in_use = is_locked(file);
+  const bool in_use = is_locked(file) || format::is_used_without_lock<DirectKernel>(file.get());
   const uint64_t start_ns = monotonic_now_ns();
   const auto size = static_cast<size_t>(status_of(file).st_size);
   if (size == 0) return parse_trace({}, path);

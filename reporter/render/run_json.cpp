@@ -116,7 +116,7 @@ Json process_schema() {
        {"pid", schema_value("integer?", "Null for a shell that was not recorded, and for folded processes")},
        {"command", schema_array({{"type", "string"}}, "The program and its arguments")},
        {"allocator", schema_value("string?", "glibc, mimalloc, jemalloc, tcmalloc or a library's file name")},
-       {"libc_version", schema_value("string?", "The version of its glibc")},
+       {"libc_version", schema_value("string?", "The version of its glibc, or musl")},
        {"observed", schema_value("boolean", "Whether the shim ran in it")},
        {"process_count",
         schema_value("integer", "1, except in the last entry if ended processes were folded into it")},

@@ -103,6 +103,8 @@ std::string rss_line(const Figures& figures, const Terminal& terminal) {
   if (!figures[max_rss_bytes]) return "";
   const std::string peak = mebibytes(*figures[max_rss_bytes]);
   std::string head = fmt::format("{:>16} MiB peak RSS", peak);
+  if (figures[memory_limit_bytes])
+    head += fmt::format(" (limit {})", mebibytes(*figures[memory_limit_bytes]));
   std::vector<std::string> parts;
   const auto add_part = [&](Figure figure, std::string_view label) {
     constexpr Number kSmallestShown = 0.05L * (1 << 20);

@@ -3,7 +3,7 @@
 //   | FileHeader | extent | extent | zeros | extent | ... | zeros |     each a multiple of kBlockBytes
 //   extent:  | ExtentHeader | record | record | ... | zeros |           owned by one program image
 //
-// Integers are little-endian. Times are CLOCK_MONOTONIC nanoseconds, and 0 means "not reached".
+// Integers are little-endian. Times are the host's CLOCK_MONOTONIC in nanoseconds, and 0 means "not reached".
 // A later format only adds kinds of record, and fields at the end of a record that has no trailing data.
 #pragma once
 
@@ -44,6 +44,7 @@ enum class RecordKind : uint32_t {
   scan,
   tenant,
   wait_totals,
+  limits,
 };
 
 // The size is stored first and the kind last. A size of 0 ends the extent.

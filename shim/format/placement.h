@@ -20,6 +20,7 @@
 
 #include "shim/format/file.h"
 #include "shim/format/text.h"
+#include "shim/format/users.h"
 
 namespace libstat::format {
 
@@ -27,7 +28,6 @@ namespace libstat::format {
 // The value "off" turns recording off.
 inline constexpr std::string_view kRunVariable = "LIBSTAT_RUN";
 inline constexpr std::string_view kDefaultOutput = "trace.bin";
-inline constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
 
 inline constexpr int kTraceOpenFlags = O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
 
@@ -96,15 +96,13 @@ class Placement {
     header.version = kTraceVersion;
     header.start_unix_ns = read_clock(CLOCK_REALTIME);
     header.start_ns = read_clock(CLOCK_MONOTONIC);
+    header.start_ns -= read_clock_shift<Kernel>().value_or(ClockShift{}).monotonic_ns;
     header.used_bytes = header.capacity_bytes = sizeof header;
     utsname names{};
     Kernel::call(SYS_uname, &names);
     std::memcpy(header.host, names.nodename, sizeof names.nodename);
-    const long fd =
-        Kernel::call(SYS_openat, AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return;
-    Kernel::call(SYS_read, fd, header.boot_id, 36);
-    Kernel::call(SYS_close, fd);
+    constexpr size_t kBootIdBytes = 36;
+    read_small_file<Kernel>("/proc/sys/kernel/random/boot_id", {header.boot_id, kBootIdBytes});
   }
 
   long expand(std::string_view pattern, std::string_view program) {
@@ -173,7 +171,8 @@ class Placement {
 
   bool move_finished_trace(long fd) {
     RunIdentity old{};
-    if (Kernel::call(SYS_pread64, fd, &old, sizeof old, 0) != sizeof old || old.magic != kTraceMagic)
+    if (Kernel::call(SYS_pread64, fd, &old, sizeof old, 0) != sizeof old || old.magic != kTraceMagic ||
+        is_used_without_lock<Kernel>(fd))
       return false;
     aside_.clear() << path.view();
     return with_free_suffix(aside_, old, [this] {

@@ -13,6 +13,7 @@
 #include "shim/folding/tenant.h"
 #include "shim/hooks/system_call.h"
 #include "shim/platform/per_image.h"
+#include "shim/platform/proc.h"
 #include "shim/process/environment.h"
 #include "shim/process/image.h"
 #include "shim/start.h"
@@ -68,16 +69,27 @@ int exec_list(int (*exec)(const char*, Strings, Strings), const char* path, char
   return exec(path, arguments, has_variables ? va_arg(rest, Strings) : environ);
 }
 
+pid_t pid_behind(int pidfd) {
+  char buffer[256];
+  format::Text<32> path;
+  path << "/proc/self/fdinfo/" << static_cast<uint64_t>(pidfd);
+  return static_cast<pid_t>(number_after(read_start(path.c_str(), buffer), "\nPid:"));
+}
+
+// pidfd_spawn gives a descriptor in place of the pid.
 int spawn(Symbol symbol, pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
           const posix_spawnattr_t* attributes, Strings arguments, Strings variables) {
   const uint64_t start_ns = current_thread() == nullptr ? 0 : now_ns();
   pid_t own_pid = 0;
-  if (pid == nullptr) pid = &own_pid;
+  const bool gives_descriptor = symbol == Symbol::pidfd_spawn || symbol == Symbol::pidfd_spawnp;
+  if (pid == nullptr && !gives_descriptor) pid = &own_pid;
   const int error = with_run_variable(variables, [&](Strings passed) {
     return reinterpret_cast<decltype(&posix_spawn)>(next_address(symbol))(pid, path, actions, attributes,
                                                                           arguments, passed);
   });
-  if (error == 0) children::note_start(ChildEvent::spawned, *pid, start_ns, arguments);
+  if (error != 0 || pid == nullptr || current_thread() == nullptr) return error;
+  const pid_t child = gives_descriptor ? pid_behind(*pid) : *pid;
+  if (child > 0) children::note_start(ChildEvent::spawned, child, start_ns, arguments);
   return error;
 }
 
@@ -187,6 +199,11 @@ LIBSTAT_EXEC_LIST_HOOK(execlp, hook_execvpe, false)
   }
 LIBSTAT_SPAWN_HOOK(posix_spawn)
 LIBSTAT_SPAWN_HOOK(posix_spawnp)
+LIBSTAT_SPAWN_HOOK(pidfd_spawn)
+LIBSTAT_SPAWN_HOOK(pidfd_spawnp)
+// Under hidden versions, so that a program that looks for them in an older libc does not find ours.
+asm(".symver pidfd_spawn, pidfd_spawn@GLIBC_2.39, remove");
+asm(".symver pidfd_spawnp, pidfd_spawnp@GLIBC_2.39, remove");
 
 LIBSTAT_HOOK(int, system, (const char* command)) {
   timeline::before_idling();

@@ -46,6 +46,7 @@
   X(pthread_create) X(thrd_create) X(pthread_join) X(thrd_join) X(pthread_setname_np) \
   X(__libc_start_main) X(exit) X(_exit) X(_Exit) X(raise) X(kill) X(quick_exit) X(daemon) X(_Fork) X(clone) \
   X(execve) X(execv) X(execvp) X(execvpe) X(execl) X(execlp) X(execle) X(fexecve) X(execveat) \
-  X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(pclose) X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \
+  X(posix_spawn) X(posix_spawnp) X(pidfd_spawn) X(pidfd_spawnp) \
+  X(system) X(popen) X(pclose) X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \
   X(pthread_yield) X(__asan_default_options) X(prctl) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64)
 // clang-format on

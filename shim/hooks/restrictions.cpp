@@ -8,6 +8,7 @@
 
 #include "shim/hooks/system_call.h"
 #include "shim/platform/seccomp.h"
+#include "shim/platform/time_namespace.h"
 #include "shim/process/confinement.h"
 #include "shim/trace/readable.h"
 
@@ -37,6 +38,11 @@ long confine(bool strict, long argument, Install install) {
 
 long after_locking(long result) {
   if (result == 0) confinement::after_locking_memory();
+  return result;
+}
+
+long after_joining_namespace(long result) {
+  if (result == 0 && current_thread() != nullptr) follow_time_namespace(*trace::header);
   return result;
 }
 
@@ -93,7 +99,7 @@ long watch_restricting_call(const SystemCall& call) {
       return call();
     default:
       confinement::before_losing_trace();
-      return call();
+      return call.number == SYS_setns ? after_joining_namespace(call()) : call();
   }
 }
 
@@ -115,11 +121,12 @@ LIBSTAT_HOOK(int, mlockall, (int flags)) {
   }
 LIBSTAT_USER_CALLS(LIBSTAT_USER_HOOK)
 
-#define LIBSTAT_VIEW_HOOK(name)                                                      \
-  LIBSTAT_HOOK(int, name, (long a, long b)) {                                        \
-    if (Symbol::name != Symbol::unshare || (a & (CLONE_NEWNS | CLONE_NEWUSER)) != 0) \
-      confinement::before_losing_trace();                                            \
-    return LIBSTAT_NEXT(name)(a, b);                                                 \
+#define LIBSTAT_VIEW_HOOK(name)                                                                        \
+  LIBSTAT_HOOK(int, name, (long a, long b)) {                                                          \
+    if (Symbol::name != Symbol::unshare || (a & (CLONE_NEWNS | CLONE_NEWUSER)) != 0)                   \
+      confinement::before_losing_trace();                                                              \
+    const int result = LIBSTAT_NEXT(name)(a, b);                                                       \
+    return Symbol::name == Symbol::setns ? static_cast<int>(after_joining_namespace(result)) : result; \
   }
 LIBSTAT_VIEW_CALLS(LIBSTAT_VIEW_HOOK)
 

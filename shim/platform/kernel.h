@@ -11,6 +11,7 @@
 #include <ctime>
 #include <type_traits>
 
+#include "shim/format/host_clock.h"
 #include "shim/platform/arch.h"
 
 namespace libstat {
@@ -46,10 +47,11 @@ inline uint64_t nanoseconds(const timeval& time) {
 }
 
 struct Clocks {
-  int (*read)(clockid_t, timespec*) = nullptr;  // libc's own, whatever else is preloaded
+  int (*read)(clockid_t, timespec*) = nullptr;  // not by name, since a preload may fake it
   // The coarse clock needs neither a system call nor the cycle counter, which a sandbox may forbid.
   clockid_t precise = CLOCK_MONOTONIC;
   uint64_t floor_ns = 0;  // the coarse clock lags, and time must not run backwards
+  format::ClockShift shift;
   bool has_ticks = true;
   uint64_t read_cost_ns = 0;
 };
@@ -61,7 +63,7 @@ inline uint64_t read_clock(clockid_t clock) {
   return nanoseconds(now);
 }
 inline uint64_t now_ns() {
-  return std::max(read_clock(clocks.precise), clocks.floor_ns);
+  return std::max(read_clock(clocks.precise) - clocks.shift.monotonic_ns, clocks.floor_ns);
 }
 inline bool is_clock_precise() {
   return clocks.precise == CLOCK_MONOTONIC;
@@ -71,7 +73,7 @@ inline void use_coarse_clock() {
   clocks.precise = CLOCK_MONOTONIC_COARSE;
 }
 inline uint64_t coarse_now_ns() {
-  return read_clock(CLOCK_MONOTONIC_COARSE);
+  return read_clock(CLOCK_MONOTONIC_COARSE) - clocks.shift.monotonic_ns;
 }
 
 // format::kUnknown if it cannot be read.

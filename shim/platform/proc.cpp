@@ -56,10 +56,14 @@ uint64_t stat_field(std::string_view stat, int field) {
   return nth_number(stat, field - 2);
 }
 
+uint64_t tick_ns() {
+  static uint64_t known = 0;
+  return known != 0 ? known : known = kSecond / getauxval(AT_CLKTCK);
+}
+
 uint64_t boot_ticks() {
-  static uint64_t tick_ns = 0;
-  if (tick_ns == 0) tick_ns = kSecond / getauxval(AT_CLKTCK);
-  return is_clock_precise() ? read_clock(CLOCK_BOOTTIME) / tick_ns : format::kUnknown;
+  return is_clock_precise() ? (read_clock(CLOCK_BOOTTIME) - clocks.shift.boot_ns) / tick_ns()
+                            : format::kUnknown;
 }
 
 }  // namespace libstat

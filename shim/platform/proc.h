@@ -30,6 +30,7 @@ uint64_t stat_field(std::string_view stat, int field);
 
 // Now, in the unit of a process's start time in /proc.
 uint64_t boot_ticks();
+uint64_t tick_ns();
 
 // Stops when `visit` returns false. A line longer than the buffer arrives in pieces.
 template <class Visit>

@@ -13,8 +13,10 @@
 #include "shim/platform/per_image.h"
 #include "shim/platform/proc.h"
 #include "shim/platform/seccomp.h"
+#include "shim/platform/time_namespace.h"
 #include "shim/process/children.h"
 #include "shim/process/environment.h"
+#include "shim/process/limits.h"
 #include "shim/process/threads.h"
 #include "shim/timeline/balance.h"
 #include "shim/timeline/timeline.h"
@@ -120,7 +122,9 @@ uint64_t read_own_stat() {
     const uint64_t told_start = stat_field(stat, kBreakStartField);
     break_start = told_start != 0 && break_end - told_start < kFarBytes ? told_start : break_end;
   }
-  return stat_field(stat, kStartTimeField);
+  const uint64_t ticks = stat_field(stat, kStartTimeField);
+  // A kernel that does not keep it gives 0.
+  return ticks == kUnknown || ticks == 0 ? kUnknown : clocks.shift.host_ticks(ticks, tick_ns());
 }
 
 void record_mapping_tables() {
@@ -187,6 +191,10 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   mark_moment(at_load);
   const uint64_t start_cpu_ns = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   if (!open_run()) return false;
+  if (const int64_t shift_ns = follow_time_namespace(*trace::header) ? clocks.shift.monotonic_ns : 0) {
+    at_load.time_ns -= shift_ns;
+    measure_clocks();
+  }
   bus_errors::take_over();
   bus_errors::adopt_mask();
   trace::identity.run_flags = trace::header->flags;
@@ -202,10 +210,12 @@ bool start_loaded(uint32_t flags, const char* libc_version) {
   note_startup_objects();
   if (!start_counting(at_load.time_ns, start_cpu_ns)) return false;
   record_command();
+  if (process.pid == trace::header->first_pid) limits::record();
   return true;
 }
 
 bool start_forked() {
+  follow_time_namespace(*trace::header);
   const ProcessRecord& parent = *trace::process;
   const Inheritance inherited = std::exchange(inheritance, std::nullopt)
                                     .value_or(Inheritance{{parent.heap.live_bytes, parent.heap.slop_bytes},

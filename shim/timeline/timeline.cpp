@@ -7,6 +7,7 @@
 #include "shim/platform/per_image.h"
 #include "shim/platform/seccomp.h"
 #include "shim/platform/threading.h"
+#include "shim/process/limits.h"
 #include "shim/timeline/balance.h"
 #include "shim/timeline/schedule.h"
 #include "shim/timeline/series.h"
@@ -126,6 +127,7 @@ void sample_process(Thread& thread, Depth depth) {
     state.details.advance(slice);
     if (!is_single_threaded()) trace::keep_headroom();
   }
+  if (depth != Depth::counts) limits::record_if_due(sampled.now_ns);
   sampled.cost_ns = slice.spent_ns();
   thread.overhead.profiler_ns += sampled.cost_ns;
   state.schedule.account(sampled);
