@@ -105,9 +105,11 @@ TEST_CASE("threads that share a stack are told apart by name or tid") {
   };
   check_kept("worker-1", 10e6);
   check_kept("worker-*", 30e6);
-  const Json report = recording.json();
-  REQUIRE(at(report, "processes.0.threads.3.name") == "other-3");
-  check_kept(at(report, "processes.0.threads.3.tid").dump(), 30e6);
+  const Json threads = at(recording.json(), "processes.0.threads");
+  const auto other =
+      std::ranges::find_if(threads, [](const Json& thread) { return thread["name"] == "other-3"; });
+  REQUIRE(other != threads.end());
+  check_kept(at(*other, "tid").dump(), 30e6);
 }
 
 TEST_CASE("a question that the trace cannot answer gets an error or a note that says why") {

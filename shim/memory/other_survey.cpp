@@ -20,6 +20,8 @@ void note_startup_objects() {
 void OtherSurvey::begin(Part part, const PageProbe& probe, uint64_t most_bytes, uint64_t probe_count) {
   *this = {};
   part_ = part;
+  most_bytes_ = most_bytes;
+  probe_count_ = probe_count;
   range_.plan(probe, most_bytes, most_bytes, probe_count);
   own_page_ = load(own_mappings);
   thread_ = load(all_threads);
@@ -46,7 +48,7 @@ bool OtherSurvey::take_stack() {
   return true;
 }
 
-bool OtherSurvey::take_object() {
+bool OtherSurvey::take_object(const PageProbe& probe) {
   // Another thread may unload an object at any time, so each is looked up afresh.
   const LoadedObject::Extent extent = LoadedObject::extent_at(object_address_);
   if (extent.map == nullptr) return false;
@@ -58,6 +60,8 @@ bool OtherSurvey::take_object() {
     });
     start = data == segments.end() ? extent.end : extent.map->l_addr + data->p_vaddr;
   }
+  // Most objects are too small to sample, so each has a plan of its own.
+  range_.plan(probe, extent.end - start, most_bytes_, probe_count_);
   range_.begin(start, extent.end);
   const link_map* next = load(extent.map->l_next);
   object_address_ = next == nullptr ? nullptr : next->l_ld;
@@ -68,7 +72,7 @@ bool OtherSurvey::step(PageProbe& probe) {
   if (range_.is_done())
     return part_ == Part::profiler ? take_own_mapping()
            : part_ == Part::stacks ? take_stack()
-                                   : take_object();
+                                   : take_object(probe);
   resident_bytes_ += std::max<int64_t>(0, range_.step(probe));
   return true;
 }

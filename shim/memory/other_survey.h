@@ -24,10 +24,11 @@ class OtherSurvey {
   // Each is false after the last.
   bool take_own_mapping();
   bool take_stack();
-  bool take_object();
+  bool take_object(const PageProbe& probe);
 
   Part part_ = Part::profiler;
   RangeSurvey range_;
+  uint64_t most_bytes_ = 0, probe_count_ = 1;
   uint64_t resident_bytes_ = 0;
   const format::OwnMappings* own_page_ = nullptr;
   const Thread* thread_ = nullptr;

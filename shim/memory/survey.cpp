@@ -9,7 +9,7 @@ namespace {
 using Part = OtherSurvey::Part;
 
 // A probe takes under a microsecond, and the survey's stages share the slice.
-constexpr uint64_t kSliceNsPerProbe = 2400;
+constexpr uint64_t kSliceNsPerProbe = 4800;
 constexpr uint64_t kMostProbes = 1024;
 // Less unexplained memory than this is left as it is.
 constexpr uint64_t kLeastRestBytes = 512 << 10;

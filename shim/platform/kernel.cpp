@@ -6,13 +6,20 @@
 #include "shim/platform/seccomp.h"
 
 namespace libstat {
+namespace {
+
+// Apart, so that a call outside a sandbox needs next to no stack.
+[[gnu::noinline]] long call_if_permitted(long number, long a, long b, long c, long d, long e, long f) {
+  if (seccomp::permits(number, {a, b, c, d, e, f})) return arch::system_call(number, a, b, c, d, e, f);
+  seccomp::refused_a_call = true;
+  return -EPERM;
+}
+
+}  // namespace
 
 long Kernel::call_with_words(long number, long a, long b, long c, long d, long e, long f) {
-  if (seccomp::confined && !seccomp::permits(number, {a, b, c, d, e, f})) {
-    seccomp::refused_a_call = true;
-    return -EPERM;
-  }
-  return arch::system_call(number, a, b, c, d, e, f);
+  return seccomp::confined ? call_if_permitted(number, a, b, c, d, e, f)
+                           : arch::system_call(number, a, b, c, d, e, f);
 }
 
 bool word_holds(const void* address, uint32_t value) {
