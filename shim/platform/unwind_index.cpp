@@ -1,7 +1,6 @@
 #include "shim/platform/unwind_index.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "shim/platform/atomic.h"
 #include "shim/platform/find_object.h"
@@ -45,7 +44,9 @@ bool is_unwind_section(const uint32_t* start, const uint32_t* end) {
 
 const uint32_t* find_unwind_section(const link_map& map) {
   // Linkers put it near the end of what is read-only.
-  for (const Elf64_Phdr& segment : program_headers_of(map) | std::views::reverse) {
+  const auto segments = program_headers_of(map);
+  for (size_t index = segments.size(); index-- > 0;) {
+    const Elf64_Phdr& segment = segments[index];
     if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) continue;
     const uintptr_t start = map.l_addr + segment.p_vaddr;
     const auto* at = reinterpret_cast<const uint32_t*>(round_up(start, sizeof(uint32_t)));
