@@ -161,7 +161,10 @@ ResidentSum::Term TreeMemory::term_of(size_t process, const MemoryPoint* point) 
 
 uint64_t TreeMemory::unmeasured_bytes_of(size_t process) const {
   const MemoryPoint* sample = sample_of(process);
-  return sample != nullptr && !sample->sharing && members_[process].forker ? sample->rss_bytes : 0;
+  const auto forker = members_[process].forker;
+  if (sample == nullptr || sample->sharing || !forker) return 0;
+  // It cannot share more than its parent ever had.
+  return nearest_count(*at_most(sample->rss_bytes, processes_[*forker].figures[Figure::max_rss_bytes]));
 }
 
 }  // namespace libstat

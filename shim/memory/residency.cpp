@@ -177,9 +177,9 @@ format::Sharing measure_sharing(uint64_t faulted_bytes, uint64_t first_rss_bytes
 
   Slice slice(kSliceNs);
   PageCounts pages;
-  if (!count_shared_pages(pages, slice)) return {};
   // In a vast and sparse address space, the probes may all miss.
-  if (pages.anonymous == 0 && anonymous_bytes > kSmallProcessBytes) return {};
+  if (!count_shared_pages(pages, slice) || (pages.anonymous == 0 && anonymous_bytes > kSmallProcessBytes))
+    return residency.sharing;
   residency.sharing_rss_bytes = rss_bytes;
   residency.sharing_faulted_bytes = faulted_bytes;
   return residency.sharing = {

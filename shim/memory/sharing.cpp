@@ -11,8 +11,8 @@ namespace {
 
 // A probe takes about a microsecond. With this many, a share that lies in one piece is right to 1%.
 constexpr uint64_t kProbeBits = 7, kProbeCount = 1 << kProbeBits, kPagesPerProbe = 16;
-// Fewer, if time is short.
-constexpr uint64_t kLeastProbeCount = kProbeCount / 4;
+// With cold caches the slice may end early. This much is done even so.
+constexpr uint64_t kLeastProbeCount = kProbeCount / 2, kLeastLineCount = 128;
 constexpr size_t kMaxRanges = 512;
 
 uintptr_t take_hexadecimal(std::string_view& text) {
@@ -28,6 +28,7 @@ class ReadablePages {
  public:
   bool find(Slice& slice) {
     bool is_whole = true;
+    uint64_t line_count = 0;
     for_each_line(thread_file_path(0, "maps").c_str(), [&](std::string_view line) {
       const uintptr_t start = take_hexadecimal(line) / page_bytes();
       const uintptr_t end = take_hexadecimal(line) / page_bytes();
@@ -37,7 +38,7 @@ class ReadablePages {
         ranges_[range_count_ - 1].end = end;
         count_ += end - start;
       }
-      return is_whole = range_count_ < kMaxRanges && slice.has_time();
+      return is_whole = range_count_ < kMaxRanges && (++line_count <= kLeastLineCount || slice.has_time());
     });
     return is_whole && count_ != 0;
   }
@@ -87,8 +88,7 @@ bool count_shared_pages(PageCounts& counts, Slice& slice) {
   ReadablePages pages;
   if (!pages.find(slice)) return false;
   const BorrowedFile page_map("/proc/thread-self/pagemap", O_RDONLY);
-  uint64_t probe = 0;
-  for (; probe < kProbeCount && slice.has_time(); probe++) {
+  for (uint64_t probe = 0; probe < kLeastProbeCount || (probe < kProbeCount && slice.has_time()); probe++) {
     // One probe in each stratum, at a random place so that it cannot fall in step with the program's pattern.
     const uint64_t stratum = with_bits_reversed(probe);
     const uint64_t first = pages.count() * stratum / kProbeCount;
@@ -98,7 +98,7 @@ bool count_shared_pages(PageCounts& counts, Slice& slice) {
     const auto [start, end] = pages.from(first + hash_with(0, stratum) % (size - wanted + 1));
     if (!count_range(page_map, start, std::min(wanted, end - start), counts)) return false;
   }
-  return probe >= kLeastProbeCount;
+  return true;
 }
 
 }  // namespace libstat
