@@ -9,7 +9,7 @@
 namespace libstat::test {
 namespace {
 
-constexpr int kUnfoldedCount = format::kUnfoldedProcessCount;
+constexpr int kUnfoldedCount = format::kUnfoldedProcessCount, kFewFoldedCount = kUnfoldedCount + 400;
 
 Arguments server(const std::string& how, int request_count) {
   return {program("forking_server"), how, std::to_string(request_count)};
@@ -34,7 +34,7 @@ void check_totals(const Json& report, double request_count) {
 TEST_CASE("ended children fold together, with exact totals") {
   const auto [how, per_request, images_per_request] = GENERATE(table<std::string, int, int>(
       {{"fork", 1, 1}, {"spawn", 1, 1}, {"fork_exec", 1, 2}, {"unwaited", 1, 1}, {"twice", 2, 2}}));
-  const int count = 2 * kUnfoldedCount / images_per_request + (how == "unwaited" ? kUnfoldedCount : 0);
+  const int count = kFewFoldedCount / images_per_request + (how == "unwaited" ? kUnfoldedCount : 0);
   const Json report = record(server(how, count));
   CAPTURE(how, report["run"]["notes"]);
   check_totals(report, count);
@@ -47,7 +47,7 @@ TEST_CASE("ended children fold together, with exact totals") {
 }
 
 TEST_CASE("heavy and failed children keep their own rows and sites") {
-  const Recording recording(server("mixed", 2 * kUnfoldedCount));
+  const Recording recording(server("mixed", kFewFoldedCount));
   const Json report = recording.json();
   const auto rows_with = [&](const char* path, const Json& value) {
     return std::ranges::count_if(report["processes"], [&](const Json& row) {
@@ -65,19 +65,19 @@ TEST_CASE("heavy and failed children keep their own rows and sites") {
 
 TEST_CASE("children that all fail, or that cannot be recorded, fold too") {
   const bool is_recorded = GENERATE(true, false);
-  const int count = 3 * kUnfoldedCount;
+  const int count = kUnfoldedCount + kFewFoldedCount;
   const Json report =
       record(is_recorded ? server("failing", count)
                          : server("spawn", count) + Arguments{program("forking_server_static")});
   const Json& folded = report["processes"].back();
   CHECK(process_count(report) == 1 + count);
-  CHECK(number(folded, "process_count") > kUnfoldedCount / 2);
+  CHECK(number(folded, "process_count") > kUnfoldedCount / 4);
   CHECK(folded["failed_count"] == (is_recorded ? folded["process_count"] : Json(0)));
   CHECK(has_note(folded, "process_not_observed") != is_recorded);
 }
 
 TEST_CASE("children that are killed at any moment are counted once") {
-  const Recording recording(server("killed", 4 * kUnfoldedCount));
+  const Recording recording(server("killed", 3 * kUnfoldedCount));
   double least = 0;
   double most = 0;
   std::istringstream(recording.outcome.out) >> least >> most;

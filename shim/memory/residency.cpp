@@ -102,8 +102,10 @@ void split_rss(format::Residency& parts, const MemoryStatus& status, const Surve
   } else {
     program_bytes = settle(found.program, left_of(both_bytes, allocator_bytes));
   }
-  uint64_t left_bytes =
-      left_of(status.anonymous_bytes, allocator_bytes + program_bytes + found.profiler_bytes);
+  uint64_t left_bytes = left_of(status.anonymous_bytes, allocator_bytes + program_bytes);
+  // Pages that were only read seem resident, but are the kernel's zero page.
+  const uint64_t own_bytes = std::min(found.profiler_bytes, left_bytes);
+  left_bytes -= own_bytes;
   parts.stack_bytes = std::min(stack_bytes, left_bytes);
   left_bytes -= parts.stack_bytes;
 
@@ -113,7 +115,7 @@ void split_rss(format::Residency& parts, const MemoryStatus& status, const Surve
   const uint64_t trace_bytes =
       std::min(round_up(trace::bytes_written(), page_bytes()), named_bytes - shared_bytes);
   parts.mapped_bytes = program_bytes + shared_bytes;
-  parts.profiler_bytes = found.profiler_bytes + trace_bytes;
+  parts.profiler_bytes = own_bytes + trace_bytes;
   parts.file_bytes = named_bytes - shared_bytes - trace_bytes + std::min(rest.static_bytes, left_bytes);
   split_heap(parts, found.live, allocator_bytes + std::min(found.allocator.shared_bytes, named_bytes),
              allocated);
@@ -154,6 +156,7 @@ format::Residency measure_residency(const format::Tally& allocated, Slice& slice
 
 format::Sharing measure_sharing(uint64_t faulted_bytes, uint64_t first_rss_bytes) {
   // Others change what is shared too, so a measurement lasts no longer than this.
+  constexpr uint64_t kLastingNs = 500 * kMillisecond;
   constexpr uint64_t kBriefNs = 100 * kMillisecond, kSliceNs = 300 * kMicrosecond;
   constexpr uint64_t kLittleBytes = 1 << 20, kSmallProcessBytes = 4 << 20, kChangeParts = 32;
   const uint64_t rss_bytes = residency.rss_bytes;
@@ -171,7 +174,7 @@ format::Sharing measure_sharing(uint64_t faulted_bytes, uint64_t first_rss_bytes
   }
   const uint64_t change_bytes = std::max(faulted_bytes - residency.sharing_faulted_bytes,
                                          distance(rss_bytes, residency.sharing_rss_bytes));
-  if (time_ns < residency.sharing.time_ns + kBriefNs &&
+  if (time_ns < residency.sharing.time_ns + kLastingNs &&
       change_bytes < std::max(rss_bytes / kChangeParts, kLittleBytes))
     return residency.sharing;
 

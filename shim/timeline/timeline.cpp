@@ -85,17 +85,20 @@ void update_process(const format::SampleRecord& sample, const Footprint& footpri
     store(process.max_rss_bytes, std::max(footprint.peak_rss_bytes, known_or_zero(process.max_rss_bytes)));
 }
 
-// Leaves the time and the cost of `sampled` to the caller.
-void write_sample(const Totals& totals, Depth depth, Slice& slice, Schedule::Sampled& sampled) {
+// Leaves the time and the cost of `sampled` to the caller. Returns the time spent on sharing, which has its
+// own pace and must not put the next sample off.
+uint64_t write_sample(const Totals& totals, Depth depth, Slice& slice, Schedule::Sampled& sampled) {
   const format::Residency residency =
       depth == Depth::counts ? unknown_residency(sampled.now_ns) : measure_residency(totals.allocated, slice);
+  const uint64_t before_sharing_ns = slice.spent_ns();
   const format::Sharing sharing =
       residency.rss_bytes == kUnknown
           ? format::Sharing{}
           : measure_sharing(sampled.footprint.faulted_bytes, state.first_peak_rss_bytes);
   format::SampleRecord sample = make_sample(totals, residency);
   sample.sharing = sharing;
-  sample.usage.profiler_ns += slice.spent_ns();
+  const uint64_t spent_ns = slice.spent_ns();
+  sample.usage.profiler_ns += spent_ns;
   const LiveSpan span = close_live_span(sample.usage.time_ns);
   sample.min_live_bytes = std::min(span.min_bytes, sample.live_bytes);
   sample.mean_live_bytes = span.mean_bytes;
@@ -106,6 +109,7 @@ void write_sample(const Totals& totals, Depth depth, Slice& slice, Schedule::Sam
   sampled.rss_bytes = known_or_zero(residency.rss_bytes);
   sampled.is_unfinished = sampled.rss_bytes != 0 && is_residency_unfinished();
   store(has_buffer_to_fill, known_or_zero(residency.untouched_bytes) >= kNotableBufferBytes);
+  return left_of(spent_ns, before_sharing_ns);
 }
 
 void sample_process(Thread& thread, Depth depth) {
@@ -118,18 +122,20 @@ void sample_process(Thread& thread, Depth depth) {
   // A signal handler may have interrupted a flush.
   if (!inside.nested()) flush_balance(thread, sampled.now_ns);
   sampled.live_bytes = flushed_live_bytes();
+  uint64_t sharing_ns = 0;
   if (depth == Depth::last) {
-    write_sample(sum_all_threads(), depth, slice, sampled);
+    sharing_ns = write_sample(sum_all_threads(), depth, slice, sampled);
   } else if (state.sweep.advance(slice)) {
-    write_sample(state.sweep.totals(), depth, slice, sampled);
+    sharing_ns = write_sample(state.sweep.totals(), depth, slice, sampled);
   }
   if (depth == Depth::regular || depth == Depth::thorough) {
     state.details.advance(slice);
     if (!is_single_threaded()) trace::keep_headroom();
   }
   if (depth != Depth::counts) limits::record_if_due(sampled.now_ns);
-  sampled.cost_ns = slice.spent_ns();
-  thread.overhead.profiler_ns += sampled.cost_ns;
+  const uint64_t spent_ns = slice.spent_ns();
+  thread.overhead.profiler_ns += spent_ns;
+  sampled.cost_ns = left_of(spent_ns, sharing_ns);
   state.schedule.account(sampled);
 }
 
