@@ -5,7 +5,7 @@
 namespace libstat {
 namespace {
 
-bool is_near(uint64_t time_ns, uint64_t other_ns) {
+bool is_same_moment(uint64_t time_ns, uint64_t other_ns) {
   return time_ns - other_ns + kMillisecond < 2 * kMillisecond;
 }
 
@@ -13,8 +13,8 @@ bool is_near(uint64_t time_ns, uint64_t other_ns) {
 bool clocks_agree_with(const format::FileHeader& run) {
   if (!is_clock_precise()) return false;
   const uint64_t time_ns = now_ns();
-  return is_near(read_clock(CLOCK_REALTIME) - run.start_unix_ns, time_ns - run.start_ns) &&
-         is_near(read_clock(CLOCK_BOOTTIME) - clocks.shift.boot_ns, time_ns);
+  return is_same_moment(read_clock(CLOCK_REALTIME) - run.start_unix_ns, time_ns - run.start_ns) &&
+         is_same_moment(read_clock(CLOCK_BOOTTIME) - clocks.shift.boot_ns, time_ns);
 }
 
 }  // namespace
