@@ -1,5 +1,8 @@
 #include "reporter/model/folded.h"
 
+#include <array>
+#include <utility>
+
 #include "reporter/model/derived.h"
 #include "reporter/model/describe.h"
 #include "reporter/model/notes.h"

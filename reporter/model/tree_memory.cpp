@@ -1,6 +1,7 @@
 #include "reporter/model/tree_memory.h"
 
 #include <unordered_map>
+#include <utility>
 
 #include "reporter/model/derived.h"
 
