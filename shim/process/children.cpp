@@ -97,6 +97,26 @@ void record_wait(const ChildRecord& wait) {
   trace::commit(*record = copy);
 }
 
+ChildRecord* record_exec(const char* const* arguments) {
+  const int32_t pid = current_pid();
+  // Another pid in our memory is a vfork child.
+  const bool replaces = pid == trace::identity.pid || pid < 0;
+  if (replaces && now_ns() > repeats.exec_sampled_ns + kMillisecond) {
+    timeline::offer_before_exec(*local.thread);
+    repeats.exec_sampled_ns = now_ns();
+  }
+  ChildRecord* record = nullptr;
+  as_work([&](Work& work) {
+    const ChildEvent event = replaces ? ChildEvent::replaced : ChildEvent::spawned;
+    const char* const* command = are_strings_readable(arguments) ? arguments : nullptr;
+    if (defer_start(event, pid, work.start_ns, command)) return;
+    record = std::atomic_ref(repeats.withdrawn).exchange(nullptr);
+    record = committed(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes), event,
+                            replaces ? trace::identity.pid : pid, work.start_ns, command, kCommandBytes));
+  });
+  return record;
+}
+
 }  // namespace
 
 size_t copy_command(const char* const* arguments, std::span<char> out) {
@@ -139,24 +159,8 @@ void note_reaped(int32_t pid, uint64_t start_ns, int wait_status, const rusage* 
 }
 
 ChildRecord* note_exec(const char* const* arguments) {
-  Thread* thread = current_thread();
-  if (thread == nullptr) return nullptr;
-  const int32_t pid = current_pid();
-  // Another pid in our memory is a vfork child.
-  const bool replaces = pid == trace::identity.pid || pid < 0;
-  if (replaces && now_ns() > repeats.exec_sampled_ns + kMillisecond) {
-    timeline::offer_before_exec(*thread);
-    repeats.exec_sampled_ns = now_ns();
-  }
   ChildRecord* record = nullptr;
-  as_work([&](Work& work) {
-    const ChildEvent event = replaces ? ChildEvent::replaced : ChildEvent::spawned;
-    const char* const* command = are_strings_readable(arguments) ? arguments : nullptr;
-    if (defer_start(event, pid, work.start_ns, command)) return;
-    record = std::atomic_ref(repeats.withdrawn).exchange(nullptr);
-    record = committed(fill(record != nullptr ? record : trace::add<ChildRecord>(kCommandBytes), event,
-                            replaces ? trace::identity.pid : pid, work.start_ns, command, kCommandBytes));
-  });
+  if (current_thread() != nullptr) with_stack_room([&] { record = record_exec(arguments); });
   return record;
 }
 

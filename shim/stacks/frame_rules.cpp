@@ -101,7 +101,8 @@ Rule rule_for_expression(uintptr_t address) {
   constexpr uint8_t kDereference = 0x06;
   constexpr long kOneByteOffsets = 128;
   const auto table = unwind_table_of(address);
-  const auto rest = std::ranges::search(table, kStart).end();
+  const auto found = std::search(table.begin(), table.end(), std::begin(kStart), std::end(kStart));
+  const auto rest = found == table.end() ? found : found + sizeof kStart;
   const long below_bytes = table.end() - rest >= 2 && rest[1] == kDereference ? kOneByteOffsets - rest[0] : 0;
   if (below_bytes == 0 || !is_words(below_bytes, kOneByteOffsets / 2 / kWordBytes))
     return {Shape::expression, 0, 0, 0};
