@@ -21,12 +21,12 @@ namespace {
 
 std::string checked_stacks(const std::string& stacks) {
   if (stacks == "auto" || stacks == "all" || stacks == "off") return stacks;
-  const std::optional<Number> gap_bytes = parse_quantity(stacks, Unit::bytes);
-  if (!gap_bytes || *gap_bytes < 1 || *gap_bytes > 0x1p40L) {
+  const std::optional<Number> interval_bytes = parse_quantity(stacks, Unit::bytes);
+  if (!interval_bytes || *interval_bytes < 1 || *interval_bytes > 0x1p40L) {
     throw Error(
         fmt::format("--stacks {}: use auto, all, off, or the bytes between samples, such as 64KiB", stacks));
   }
-  return std::to_string(static_cast<uint64_t>(*gap_bytes));
+  return std::to_string(static_cast<uint64_t>(*interval_bytes));
 }
 
 void describe_launch(format::FileHeader& header, const std::vector<std::string>& command) {

@@ -143,7 +143,7 @@ size_t snapshot_thread_locks(Image& image, std::span<const format::ThreadLocksRe
 
 bool is_sound(const format::ProcessRecord& record) {
   const format::HeapTotals& heap = record.heap;
-  return record.pid > 0 && record.at_load.time_ns != 0 && record.stack_mode <= format::StackMode::gap &&
+  return record.pid > 0 && record.at_load.time_ns != 0 && record.stack_mode <= format::StackMode::interval &&
          record.ending <= format::Ending::exited && is_sound_usage(record.at_load) &&
          is_sound_usage(record.at_main) && is_sound_usage(record.at_exit) && all_counts(record.lost) &&
          in_range(heap) && are_counts(heap.peak_ns, heap.slack_bytes, heap.max_slack_bytes) &&

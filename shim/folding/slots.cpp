@@ -38,7 +38,7 @@ void make_table(const trace::OpenTrace& file) {
   made->pid_namespace = trace::identity.pid_namespace;
   made->closed_ticks = boot_ticks();
   made->closed_ns = now_ns();
-  trace::publish(extent, format::kSlotTableExtent);
+  trace::commit_extent(extent, format::kSlotTableExtent);
   replace(trace::header->slot_table_offset, 0, extent.place.offset);
 }
 

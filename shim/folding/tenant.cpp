@@ -41,7 +41,7 @@ SlotRecord* map_record(const trace::OpenTrace& file, format::SlotState& state) {
   }
   const Extent made = trace::add_extent(file, format::kBlockBytes);
   if (made.header == nullptr) return nullptr;
-  trace::publish(made, format::kSlotExtent);
+  trace::commit_extent(made, format::kSlotExtent);
   store(state.record_offset, made.place.offset);
   return trace::trailing<SlotRecord>(*made.header);
 }
@@ -50,7 +50,7 @@ SlotRecord* map_record(const trace::OpenTrace& file, format::SlotState& state) {
 void free_folded(const SlotRecord& record, std::span<const Extent> extents) {
   for (const Extent& extent : extents) {
     if (extent.header->process_id <= record.totals[record.fold_count % 2].last_image_id)
-      trace::publish(extent, format::kFreeExtent);
+      trace::commit_extent(extent, format::kFreeExtent);
   }
 }
 

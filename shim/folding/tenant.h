@@ -18,7 +18,7 @@ bool is_fork_of_tenant();
 void share_records();
 void leave_parents_records();
 
-// At least `least_bytes`, zeroed, and not yet published. Its header is null if there is no room.
+// At least `least_bytes`, zeroed, and not yet committed. Its header is null if there is no room.
 trace::Extent take_extent(size_t least_bytes, size_t wanted_bytes);
 
 }  // namespace libstat::folding

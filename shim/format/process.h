@@ -71,21 +71,19 @@ struct SampleRecord {
 };
 inline constexpr size_t kFormat1SampleBytes = offsetof(SampleRecord, sharing);
 
-// What the threads have published of their balances. docs/architecture.md derives the error bound.
+// What the threads have flushed of their balances. docs/architecture.md derives the error bound.
 struct HeapTotals {
   int64_t live_bytes;  // inherited blocks included; within slack_bytes of the threads' sum
   int64_t slop_bytes;
   int64_t large_live_bytes;
   int64_t max_large_live_bytes;
-  int64_t peak_bytes;  // a thread may hold a higher one that is not yet published: see HeapCounters
+  int64_t peak_bytes;  // a thread may hold a higher one that is not yet flushed: see HeapCounters
   int64_t slop_at_peak_bytes;
   uint64_t peak_ns;
   uint64_t peak_epoch;       // counts the rises of peak_bytes: see SiteRecord
-  uint64_t slack_bytes;      // how much the running threads may leave unpublished, together
+  uint64_t slack_bytes;      // how much the running threads may leave unflushed, together
   uint64_t max_slack_bytes;  // its highest while several threads ran: the error bound of the peak
 };
-
-using HeapLedger = HeapTotals;
 
 enum ProcessFlag : uint32_t {
   kOwnMalloc = 1U << 0,         // the executable defines malloc: only the calls that it passes on are seen
@@ -102,7 +100,7 @@ enum ProcessFlag : uint32_t {
   kAllocatorSealed = 1U << 11,  // operator new and the allocator's own functions could not be hooked
 };
 
-enum class StackMode : uint32_t { automatic, all, off, gap };
+enum class StackMode : uint32_t { automatic, all, off, interval };
 enum class Ending : uint32_t { none, exited };
 
 // What was dropped for want of memory, room in the file or a lock.
@@ -133,7 +131,7 @@ struct ProcessRecord {
   uint32_t thread_count;  // all that ever ran, the first included
   uint32_t running_thread_count;
   uint32_t peak_thread_count;
-  uint64_t stack_gap_bytes;
+  uint64_t sampling_interval_bytes;
 
   // at_load is when the shim started. A fork starts there, from zero. An exec started earlier, in the
   // kernel and the loader: at its predecessor's last sample, or else about at_load.cpu_ns before.

@@ -51,7 +51,7 @@ inline constexpr uint64_t kShortLifeAllocations = 16;
 // and blocks inherited over a fork belong to no site of the child.
 //
 // live_at_peak is brought up to date only when `live` changes. So the bytes at the peak are `live`
-// if peak_epoch differs from HeapTotals::peak_epoch, or if a thread holds an unpublished peak.
+// if peak_epoch differs from HeapTotals::peak_epoch, or if a thread holds an unflushed peak.
 struct SiteRecord {
   static constexpr RecordKind kKind = RecordKind::site;
   RecordHeader header;

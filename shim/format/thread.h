@@ -88,7 +88,7 @@ struct SizeCounters {
 //   calls = allocations + frees - resize_count,  small calls = calls - large_call_count.
 //
 // balance.value() is the bytes that this thread allocated less those it freed, and balance.limit is
-// the highest that has been since the thread last published. So, over all thread records,
+// the highest that has been since the thread last flushed. So, over all thread records,
 //   live = inherited_bytes + sum of balance.value()
 //   peak = max(HeapTotals::peak_bytes, live + max(0, balance.room) of each)
 // and where a thread's own term wins, the slop at the peak has its slop_at_limit_bytes for its slop_bytes.

@@ -67,7 +67,7 @@ uint32_t choose_stacks() {
     trace::identity.stack_mode = stacks == "all" ? StackMode::all : StackMode::off;
   } else if (stacks.find_first_not_of("0123456789") == std::string_view::npos && interval_bytes > 0 &&
              interval_bytes <= INT64_MAX) {
-    trace::identity.stack_mode = interval_bytes == 1 ? StackMode::all : StackMode::gap;
+    trace::identity.stack_mode = interval_bytes == 1 ? StackMode::all : StackMode::interval;
     trace::identity.interval_bytes = interval_bytes;
   } else if (!stacks.empty() && stacks != "auto") {
     return format::kBadSetting;
@@ -102,7 +102,7 @@ bool begin_record(size_t extent_bytes, uint64_t start_ticks, uint32_t parent_id)
   process.start_ticks = start_ticks;
   process.pid_namespace = trace::identity.pid_namespace;
   process.stack_mode = trace::identity.stack_mode;
-  process.stack_gap_bytes = trace::identity.interval_bytes;
+  process.sampling_interval_bytes = trace::identity.interval_bytes;
   process.parent_pid = parent_pid;
   process.max_rss_bytes = process.max_small_pause_ns = process.max_large_pause_ns = kUnknown;
   uint64_t cpus[16] = {};

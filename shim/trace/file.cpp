@@ -213,7 +213,7 @@ Extent add_extent(const OpenTrace& file, size_t bytes) {
           {static_cast<uint32_t>(offset / kBlockBytes), static_cast<uint32_t>(bytes / kBlockBytes)}};
 }
 
-void publish(const Extent& extent, uint32_t process_id) {
+void commit_extent(const Extent& extent, uint32_t process_id) {
   store(extent.header->process_id, process_id);
   extent.header->size_bytes = extent.bytes();
   store(extent.header->magic, format::kExtentMagic);

@@ -44,9 +44,9 @@ struct Extent {
   [[nodiscard]] size_t bytes() const { return size_t{place.size} * format::kBlockBytes; }
 };
 
-// Zeroed, mapped, and backed by disk blocks. Readers skip it until it is published.
+// Zeroed, mapped, and backed by disk blocks. Readers skip it until it is committed.
 Extent add_extent(const OpenTrace& file, size_t bytes);
-void publish(const Extent& extent, uint32_t process_id);
+void commit_extent(const Extent& extent, uint32_t process_id);
 // One that some process has added. `place` may be garbage.
 Extent map_extent(const OpenTrace& file, format::ExtentPlace place);
 

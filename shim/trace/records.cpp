@@ -36,7 +36,7 @@ Room* open_extent(size_t least_bytes, size_t wanted_bytes) {
   auto* room = extent.header == nullptr ? nullptr : arena::make<Room>();
   if (room == nullptr) return nullptr;
   if (identity.image_id == 0) identity.image_id = fetch_add(header->process_count, 1) + 1;
-  publish(extent, identity.image_id);
+  commit_extent(extent, identity.image_id);
   *room = {trailing<char>(*extent.header), reinterpret_cast<char*>(extent.header) + extent.bytes()};
   return room;
 }
