@@ -107,6 +107,25 @@ TEST_CASE("taking stacks changes no count") {
   check_against_ledger({program("new_calls")}, "aligned_array", on_allocator(allocator, stacks));
 }
 
+TEST_CASE("an aarch64 build gives the known answers on every allocator, under qemu-user", "[heavy]") {
+  const Scratch build;
+  const std::string heap_calls = build / "tests/programs/heap_calls";
+  const std::string new_calls = build / "tests/programs/new_calls";
+  output_of({"make", "-j2", "-C", source_path(""), "BUILD=" + build.path(), "CC=aarch64-linux-gnu-gcc",
+             "CXX=aarch64-linux-gnu-g++", build / "libstat.so", heap_calls, new_calls},
+            {.env = {{"MAKEFLAGS", ""}}});
+  for (const std::string allocator :
+       {"", "libmimalloc.so.2", "libjemalloc.so.2", "libtcmalloc_minimal.so.4"}) {
+    CAPTURE(allocator);
+    const Arguments emulator = {source_path("tests/libc/aarch64.sh"), build / "libstat.so " + allocator};
+    const Options guest_only{.env = {{"LD_PRELOAD", ""}}};
+    for (const char* scenario : {"mixed", "failures", "slop"})
+      check_against_ledger(emulator + Arguments{heap_calls}, scenario, guest_only);
+    for (const char* scenario : {"single", "aligned_array"})
+      check_against_ledger(emulator + Arguments{new_calls}, scenario, guest_only);
+  }
+}
+
 TEST_CASE("glibc's tunables change no count") {
   const std::string tunable =
       GENERATE("tcache_count=0", "mmap_threshold=64", "mmap_max=0", "perturb=85", "hugetlb=1");

@@ -203,18 +203,4 @@ TEST_CASE("after SIGKILL, redis-server's live bytes are what it last reported it
         Approx(std::stod(info.substr(info.find("used_memory:") + 12))).epsilon(0.05));
 }
 
-TEST_CASE("an aarch64 build of the shim records a program under qemu-user", "[heavy]") {
-  const Scratch build;
-  output_of({"make", "-j2", "-C", source_path(""), "BUILD=" + build.path(), "CC=aarch64-linux-gnu-gcc",
-             "CXX=aarch64-linux-gnu-g++", build / "libstat.so", build / "tests/programs/heap_calls"},
-            {.env = {{"MAKEFLAGS", ""}}});
-  const Json ledger =
-      Json::parse(output_of({"qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E",
-                             "LD_PRELOAD=" + build / "libstat.so", "tests/programs/heap_calls", "mixed"},
-                            {.directory = build.path()}));
-  const Json heap = at(statreport_json({"--json", build / "trace.bin"}), "run.heap");
-  for (const char* key : {"allocated_bytes", "allocation_count", "free_count", "max_live_bytes"})
-    CHECK(heap[key] == ledger[key]);
-}
-
 }  // namespace libstat::test

@@ -98,7 +98,7 @@ void add_end(const Lifetime& lifetime, Process& process) {
   }
 }
 
-// A sample's extremes are of what was published, so they miss a swing within the threads' allowance. After
+// A sample's extremes are of what was flushed, so they miss a swing within the threads' thresholds. After
 // the last sample they miss any swing. Neither can be larger than what was allocated meanwhile.
 void bound_swings(const Image& image, Process& process) {
   const Observed& peak = process.figures[Figure::max_live_bytes];
