@@ -118,7 +118,7 @@ class Schedule {
   }
 
   [[nodiscard]] bool may_borrow_time(const Chance& chance) const {
-    return budget_.credit_ns(chance.now_ns) > -static_cast<int64_t>(kMostSavedNs / 2);
+    return budget_.credit_ns(chance.now_ns) > -static_cast<int64_t>(kMostSavedNs);
   }
 
   // The heap has turned down from a new peak.
