@@ -244,7 +244,6 @@ TEST_CASE("the report of an MPI job names the rank that allocated most", "[heavy
 #include <stdlib.h>
 #include <unistd.h>
 
-#include <protozero/pbf_reader.hpp>
 int main(int argc, char** argv) {
   int rank;
   MPI_Init(&argc, &argv);

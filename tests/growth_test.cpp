@@ -90,6 +90,21 @@ TEST_CASE("each phase's owner is found at its moment, and growth between phases 
   if (mode == "all") CHECK(contains(statreport(growth + Arguments{recording.trace}).out, "-19.1 MiB"));
 }
 
+TEST_CASE("a full cache is no leak when its entries are replaced by another stack or process") {
+  const Scratch scratch;
+  Background alone({program("refreshed_cache"), "slowly", "0"}, preloaded(scratch / "alone"));
+  Background forked({program("refreshed_cache"), "slowly", "1"}, preloaded(scratch / "forked"));
+  REQUIRE(alone.wait().status == 0);
+  REQUIRE(forked.wait().status == 0);
+  for (const char* trace : {"alone", "forked"})
+    CHECK(statreport_json({"leaks", "--json", scratch / trace})["growing"] == Json::array());
+}
+
+TEST_CASE("workers that replace an inherited cache each add their own to the run's heap") {
+  const Json report = record({program("refreshed_cache"), "at_once", "3"}, with_stacks("4096"));
+  CHECK(number(report, "run.heap.max_live_bytes") == Approx(4 * 20e6).epsilon(0.05));
+}
+
 TEST_CASE("threads that share a stack are told apart by name or tid") {
   const std::string mode = GENERATE("auto", "all");
   CAPTURE(mode);

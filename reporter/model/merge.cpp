@@ -32,11 +32,32 @@ struct SweepEvent {
 };
 
 // Where the sweep is in one process.
+// From some time on, about this much at most is left of a fork's inherited bytes.
+struct InheritedLeft {
+  double seconds = 0;
+  Number bytes = 0;
+  Number margin = 0;  // of its sampling error, which chance all but never passes
+};
+
+// A fork's sites hold only its own blocks, so the rest of its heap is inherited.
+std::vector<InheritedLeft> find_inherited_left(const Process& process) {
+  const auto left_of = [&](Figure live, Estimate HeapSite::*own_bytes, double seconds) {
+    Estimate own;
+    for (const HeapSite& site : process.stacks.sites) own.add(site.*own_bytes);
+    return InheritedLeft{seconds, *excess(process.figures[live].value_or(0), own.value), 2 * own.margin()};
+  };
+  if (!process.forked || !process.stacks.histories || process.timeline.empty()) return {};
+  return {left_of(Figure::max_live_bytes, &HeapSite::live_at_peak_bytes,
+                  static_cast<double>(process.figures[Figure::max_live_at_seconds].value_or(0))),
+          left_of(Figure::end_live_bytes, &HeapSite::live_at_end_bytes, process.timeline.back().seconds)};
+}
+
 struct Cursor {
   size_t next_point = 0;
   bool alive = false;
   SharedBytes shared;  // of its inherited bytes, were it to free none
   Number unfreed = 0;  // the lowest that its heap has been, and so the most that is left of them
+  std::vector<InheritedLeft> inherited_left;
   HeapLevel level;
 };
 
@@ -107,6 +128,7 @@ class Sweep {
         cursor.alive = true;
         memory_.enter(event.process);
         cursor.unfreed = process.figures[Figure::inherited_bytes].value_or(0);
+        cursor.inherited_left = find_inherited_left(process);
         if (shared_[event.process].empty())
           add_to(run_.figures[Figure::inherited_bytes], process.figures[Figure::inherited_bytes]);
         break;
@@ -187,7 +209,10 @@ class Sweep {
     const Number ever_live =
         process.figures[Figure::inherited_bytes].value_or(0) + next.allocated_bytes.value_or(0);
     const Number least = *excess(cursor.shared.least, freed_bytes_by(process, next));
-    const Number likely = std::min(cursor.shared.likely, cursor.unfreed);
+    Number likely = std::min(cursor.shared.likely, cursor.unfreed);
+    for (const InheritedLeft& left : cursor.inherited_left) {
+      if (next.seconds >= left.seconds && left.bytes + left.margin < likely) likely = std::max(least, left.bytes);
+    }
     const Number most = std::min(cursor.shared.most, cursor.unfreed);
     const bool may_be_gone = process.may_have_ended_earlier && &next == &process.timeline.back();
     move_level(cursor,

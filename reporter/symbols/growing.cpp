@@ -60,6 +60,30 @@ std::optional<Trend> find_growing_members(const MembersByStack& line, const Proc
   return of_line;
 }
 
+// Blocks that only take the place of others, which another stack or a parent made, leave the heap level.
+bool only_replaces(const Trend& trend, const Process& process, const Moments& moments) {
+  // The heap must move by this share of the rise, in the later half of it, where start-up cannot mislead.
+  constexpr double kLeastShare = 0.25;
+  const double to_seconds = moments.seconds(trend.last);
+  const double from_seconds = (moments.seconds(trend.first) + to_seconds) / 2;
+  const TimelinePoint* first = nullptr;
+  double seconds = 0;
+  uint64_t lowest = 0;
+  uint64_t highest = 0;
+  for (const TimelinePoint& point : process.timeline) {
+    if (point.seconds < from_seconds || point.seconds > to_seconds || !point.live_bytes) continue;
+    if (first == nullptr) {
+      first = &point;
+      lowest = highest = *point.live_bytes;
+      continue;
+    }
+    lowest = std::min(lowest, point.min_live_bytes.value_or(lowest));
+    highest = std::max(highest, point.max_live_bytes.value_or(highest));
+    seconds = point.seconds - first->seconds;
+  }
+  return static_cast<double>(highest - lowest) < kLeastShare * trend.bytes_per_second * seconds;
+}
+
 void add_growing_sites(const Process& process, Symbolizer& symbolizer,
                        std::map<std::string, GrowingSite>& found) {
   const Moments moments(process);
@@ -74,7 +98,7 @@ void add_growing_sites(const Process& process, Symbolizer& symbolizer,
   for (const auto& [identity, line] : lines) {
     Members members;
     const auto trend = find_growing_members(line, process, members);
-    if (!trend) continue;
+    if (!trend || only_replaces(*trend, process, moments)) continue;
     const auto growth = [&](const HeapSite* site) {
       return Number(moments.live_bytes(*site, trend->last).value) -
              moments.live_bytes(*site, trend->first).value;
