@@ -93,7 +93,8 @@ TEST_CASE("no hook asks the kernel for work that grows with the heap or the addr
   const auto most = [&](long KernelWork::*amount_of) {
     return std::ranges::max(calls, {}, amount_of).*amount_of;
   };
-  CHECK(most(&KernelWork::call_count) <= 200);
+  // Each takes under a microsecond. Probing each of these blocks or each MiB would take thousands.
+  CHECK(most(&KernelWork::call_count) <= 300);
   CHECK(most(&KernelWork::read_bytes) <= 1 << 20);
   // The kernel looks at a touched page in some nanoseconds, and at untouched space far faster.
   CHECK(most(&KernelWork::examined_bytes) <= (shape == "sparse" ? 4L << 30 : 512L << 20));

@@ -32,24 +32,33 @@ struct SweepEvent {
 };
 
 // Where the sweep is in one process.
-// From some time on, about this much at most is left of a fork's inherited bytes.
+// What was left of a fork's inherited bytes at some moment.
 struct InheritedLeft {
-  double seconds = 0;
   Number bytes = 0;
-  Number margin = 0;  // of its sampling error, which chance all but never passes
+  Number margin = 0;       // of its sampling error, which chance all but never passes
+  Number freed_bytes = 0;  // by the fork until then
+
+  // Earlier, more was left, but only by what has been freed in between.
+  [[nodiscard]] Number most_after(Number then_freed_bytes) const {
+    return bytes + *excess(freed_bytes, then_freed_bytes);
+  }
 };
 
 // A fork's sites hold only its own blocks, so the rest of its heap is inherited.
 std::vector<InheritedLeft> find_inherited_left(const Process& process) {
-  const auto left_of = [&](Figure live, Estimate HeapSite::*own_bytes, double seconds) {
+  if (!process.forked || !process.stacks.histories || process.timeline.empty()) return {};
+  const auto left_at = [&](const TimelinePoint& point, Figure live, Estimate HeapSite::*own_bytes) {
     Estimate own;
     for (const HeapSite& site : process.stacks.sites) own.add(site.*own_bytes);
-    return InheritedLeft{seconds, *excess(process.figures[live].value_or(0), own.value), 2 * own.margin()};
+    return InheritedLeft{*excess(process.figures[live].value_or(0), own.value), 2 * own.margin(),
+                         freed_bytes_by(process, point)};
   };
-  if (!process.forked || !process.stacks.histories || process.timeline.empty()) return {};
-  return {left_of(Figure::max_live_bytes, &HeapSite::live_at_peak_bytes,
-                  static_cast<double>(process.figures[Figure::max_live_at_seconds].value_or(0))),
-          left_of(Figure::end_live_bytes, &HeapSite::live_at_end_bytes, process.timeline.back().seconds)};
+  const auto after_peak =
+      std::find_if(process.timeline.begin(), process.timeline.end() - 1, [&](const TimelinePoint& point) {
+        return point.seconds >= process.figures[Figure::max_live_at_seconds];
+      });
+  return {left_at(*after_peak, Figure::max_live_bytes, &HeapSite::live_at_peak_bytes),
+          left_at(process.timeline.back(), Figure::end_live_bytes, &HeapSite::live_at_end_bytes)};
 }
 
 struct Cursor {
@@ -211,7 +220,8 @@ class Sweep {
     const Number least = *excess(cursor.shared.least, freed_bytes_by(process, next));
     Number likely = std::min(cursor.shared.likely, cursor.unfreed);
     for (const InheritedLeft& left : cursor.inherited_left) {
-      if (next.seconds >= left.seconds && left.bytes + left.margin < likely) likely = std::max(least, left.bytes);
+      const Number bytes = left.most_after(freed_bytes_by(process, next));
+      if (bytes + left.margin < likely) likely = std::max(least, bytes);
     }
     const Number most = std::min(cursor.shared.most, cursor.unfreed);
     const bool may_be_gone = process.may_have_ended_earlier && &next == &process.timeline.back();

@@ -45,7 +45,7 @@ class Schedule {
 
   void start(uint64_t now_ns, uint64_t live_bytes, const Footprint& footprint) {
     budget_.start(now_ns, kFirstCreditNs);
-    sampled_ns_ = now_ns;
+    start_ns_ = sampled_ns_ = now_ns;
     due_ns_ = now_ns + interval_ns_;
     live_bytes_ = highest_live_bytes_ = live_bytes;
     footprint_ = footprint;
@@ -79,8 +79,9 @@ class Schedule {
     budget_.spend(sample.now_ns, sample.cost_ns);
     // Regular samples leave half the budget to those that catch a top.
     const uint64_t spacing_ns = 2 * kBudgetParts * sample.cost_ns;
-    store(due_ns_,
-          sample.now_ns + (sample.is_unfinished ? spacing_ns / 2 : std::max(interval_ns_, spacing_ns)));
+    // A young process's first samples are slow, and must not leave most of its life unseen.
+    const uint64_t regular_ns = std::max(interval_ns_, std::min(spacing_ns, (sample.now_ns - start_ns_) / 2));
+    store(due_ns_, sample.now_ns + (sample.is_unfinished ? spacing_ns / 2 : regular_ns));
     if (farewell_count_ >= kFreeFarewells) farewell_due_ns_ = sample.now_ns + spacing_ns;
     sampled_ns_ = sample.now_ns;
     live_bytes_ = sample.live_bytes;
@@ -152,7 +153,7 @@ class Schedule {
 
   Budget<kBudgetParts, kMostSavedNs> budget_;
   uint64_t interval_ns_ = kFirstIntervalNs;
-  uint64_t due_ns_ = 0, ask_due_ns_ = 0, farewell_due_ns_ = 0;
+  uint64_t start_ns_ = 0, due_ns_ = 0, ask_due_ns_ = 0, farewell_due_ns_ = 0;
   uint32_t farewell_count_ = 0;
   uint64_t turned_peak_bytes_ = 0, highest_live_bytes_ = 0, highest_rss_bytes_ = 0;
   // At the last sample.
