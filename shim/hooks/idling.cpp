@@ -50,11 +50,6 @@ void pass_without_bus(long& mask_argument, uint64_t& copy) {
   return sleep_in_libc(symbol, a, b, c, d, e, f);
 }
 
-// A tree's RSS is summed from each process's next sample, so one that fills a buffer from a pipe needs them.
-bool is_read_worth_watching() {
-  return load(timeline::has_buffer_to_fill) && load(trace::header->process_count) > 1;
-}
-
 }  // namespace
 
 #define LIBSTAT_IDLING_HOOK(name)                    \
@@ -65,10 +60,10 @@ bool is_read_worth_watching() {
 LIBSTAT_IDLING_CALLS(LIBSTAT_IDLING_HOOK)
 
 // Left alone where it can be, since it is called from small stacks and tight sandboxes.
-#define LIBSTAT_READ_HOOK(name)                                                \
-  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) {                           \
-    return is_read_worth_watching() ? sleep_in(Symbol::name, a, b, c, d, e, f) \
-                                    : LIBSTAT_NEXT(name)(a, b, c, d, e, f);    \
+#define LIBSTAT_READ_HOOK(name)                                                          \
+  LIBSTAT_HOOK(long, name, LIBSTAT_ANY_PARAMETERS) {                                     \
+    return load(timeline::has_buffer_to_fill) ? sleep_in(Symbol::name, a, b, c, d, e, f) \
+                                              : LIBSTAT_NEXT(name)(a, b, c, d, e, f);    \
   }
 LIBSTAT_READ_HOOK(read)
 LIBSTAT_READ_HOOK(__read_chk)
