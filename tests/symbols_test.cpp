@@ -84,7 +84,7 @@ bool is_skipped(const std::string& symbol) {
   const Demangled demangled = demangle(symbol);
   Frame frame;
   frame.function = demangled.name;
-  frame.rust = demangled.rust_library;
+  frame.rust_library = demangled.rust_library;
   return is_known_wrapper(frame);
 }
 

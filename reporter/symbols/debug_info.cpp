@@ -172,7 +172,7 @@ void DebugInfo::name_frame(Frame& frame, Dwarf_Die function, const char* symbol)
   } else if (mangled != nullptr || symbol != nullptr) {
     Demangled demangled = demangle(mangled != nullptr ? mangled : symbol);
     frame.function = std::move(demangled.name);
-    frame.rust = demangled.rust_library;
+    frame.rust_library = demangled.rust_library;
   }
 }
 

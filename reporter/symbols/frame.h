@@ -16,7 +16,7 @@ struct Frame {
   std::optional<std::string> module;  // its path as recorded; empty for generated code
   uint64_t address = 0;               // within the call, as the module's ELF file numbers it
   bool inlined = false;               // into the next frame outwards
-  bool rust = false;
+  bool rust_library = false;
 };
 
 // Innermost first. The frames belong to a Symbolizer.

@@ -83,7 +83,7 @@ std::vector<Frame> ModuleSymbols::frames(uint64_t address, bool with_lines) {
   if (Frame& outermost = frames.back(); !outermost.function && symbol != nullptr) {
     Demangled demangled = demangle(symbol->value);
     outermost.function = std::move(demangled.name);
-    outermost.rust = demangled.rust_library;
+    outermost.rust_library = demangled.rust_library;
   }
   for (Frame& frame : frames) {
     frame.module = module_.path;

@@ -62,7 +62,7 @@ bool is_runtime_module(std::string_view path) {
 
 bool is_known_wrapper(const Frame& frame) {
   if (frame.file && any_glob_matches(kLibrarySources, *frame.file)) return true;
-  return frame.rust || is_allocation_helper(frame) ||
+  return frame.rust_library || is_allocation_helper(frame) ||
          (frame.function && any_glob_matches(kLibraryFunctions, *frame.function));
 }
 

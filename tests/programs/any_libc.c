@@ -64,11 +64,11 @@ __attribute__((noinline)) static void outer(void) {
 }
 
 // Some libcs have each of these, and the shim has a hook for it.
-#define OPTIONAL_CALLS(X)                                                                             \
-  X(close_range)                                                                                      \
-  X(closefrom)                                                                                        \
-  X(_Fork) X(execveat) X(pidfd_spawn) X(reallocarray) X(pvalloc) X(dlmopen) X(pthread_cond_clockwait) \
-      X(sem_clockwait) X(thrd_create) X(pthread_barrier_wait) X(__libc_malloc)
+// clang-format off
+#define OPTIONAL_CALLS(X) \
+  X(close_range) X(closefrom) X(_Fork) X(execveat) X(pidfd_spawn) X(reallocarray) X(pvalloc) X(dlmopen) \
+  X(pthread_cond_clockwait) X(sem_clockwait) X(thrd_create) X(pthread_barrier_wait) X(__libc_malloc)
+// clang-format on
 
 static void look_for_calls(void) {
 #define LOOK(name)                                                    \

@@ -1,6 +1,7 @@
 // Fills 40 MB between waits that _FORTIFY_SOURCE renames, and then crashes, so only they can bring a sample.
 // usage: fortified_waits poll|ppoll
-// build: -pthread -O2 -D_FORTIFY_SOURCE=2 -fbuiltin -D_GNU_SOURCE
+// build: -pthread -O2 -D_FORTIFY_SOURCE=2 -fbuiltin
+#define _GNU_SOURCE
 #include <poll.h>
 
 #include "tests/programs/common.h"

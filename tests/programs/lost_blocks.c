@@ -140,6 +140,7 @@ static void** map_page(int flags) {
 
 APART void hold_plainly(void) {
   kept[2] = holding(kLargeBytes, holding(24, malloc(0)));
+  // NOLINTNEXTLINE(bugprone-misplaced-pointer-arithmetic-in-alloc): only its last byte is pointed to
   kept[3] = (char*)calloc(1, 1000) + 999;
   kept_by_thread = calloc(1, 40);
   pthread_key_t key;
