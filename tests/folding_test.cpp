@@ -71,7 +71,7 @@ TEST_CASE("children that all fail, or that cannot be recorded, fold too") {
                          : server("spawn", count) + Arguments{program("forking_server_static")});
   const Json& folded = report["processes"].back();
   CHECK(process_count(report) == 1 + count);
-  CHECK(number(folded, "process_count") > kUnfoldedCount / 4);
+  CHECK(number(folded, "process_count") > kUnfoldedCount / 4.0);
   CHECK(folded["failed_count"] == (is_recorded ? folded["process_count"] : Json(0)));
   CHECK(has_note(folded, "process_not_observed") != is_recorded);
 }

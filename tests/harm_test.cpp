@@ -140,9 +140,10 @@ TEST_CASE("a library may use a hook's name that is a plain word, for a variable 
   const std::set<std::string> words = {"abort",   "clone",  "close",  "daemon", "kill",   "pause",
                                        "poll",    "raise",  "read",   "select", "signal", "sleep",
                                        "syscall", "system", "usleep", "wait"};
-  CHECK(broken_namesakes(words, "long {0} = 21;", "++{0}") == Arguments{});
+  CHECK(broken_namesakes(words, "long {0} = 21;", "++{0}").empty());
   CHECK(broken_namesakes(words, "long {0}(long a, long b, long c, double d) {{ return a + b + c + d; }}",
-                         "{0}(3, 5, 6, 8)") == Arguments{});
+                         "{0}(3, 5, 6, 8)")
+            .empty());
 }
 
 TEST_CASE("a library's function that is named like another hook gets its call") {
@@ -152,7 +153,7 @@ TEST_CASE("a library's function that is named like another hook gets its call") 
     return std::regex_match(name, std::regex("(pthread|posix|thrd)_.*|.*(exit|longjmp)"));
   });
   REQUIRE(names.contains("waitpid"));
-  CHECK(broken_namesakes(names, "int {0}(int first) {{ return first; }}", "{0}(22)") == Arguments{});
+  CHECK(broken_namesakes(names, "int {0}(int first) {{ return first; }}", "{0}(22)").empty());
 }
 
 TEST_CASE("loading the shim into a running program harms nothing") {

@@ -10,7 +10,7 @@ const Arguments kOtherLibcs = {"glibc-2.17", "glibc-2.28", "glibc-2.34", "glibc-
 // Builds a C file of the tests, and its plugin if it has one, into `scratch`. Returns the program.
 std::string build_for(const std::string& libc, const std::string& source, const Scratch& scratch,
                       const Arguments& flags) {
-  const std::string path = scratch / (libc + "-" + std::filesystem::path(source).stem().string());
+  std::string path = scratch / (libc + "-" + std::filesystem::path(source).stem().string());
   const Arguments compile = {source_path("tests/libc/cc.sh"),
                              libc,
                              "-I" + source_path(""),
