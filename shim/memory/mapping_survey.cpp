@@ -32,7 +32,8 @@ void MappingSurvey::begin(bool of_allocator, const PageProbe& probe, uint64_t rs
 
 void MappingSurvey::take_next_run() {
   const uintptr_t start = range_.first_probed(next_address_);
-  mappings::Run run = mappings::run_at(start, is_sparse_ ? kEndAddress : range_.step_end(start));
+  mappings::Run run =
+      mappings::run_at(start, is_sparse_ ? kEndAddress : range_.step_end(start), !is_of_allocator_);
   if (!run.is_mapped && start < break_end_) {
     run = start < break_start ? mappings::Run{std::min(run.end, break_start), false, {}}
                               : mappings::Run{std::min(run.end, break_end_), true, mappings::kAllocator};

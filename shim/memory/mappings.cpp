@@ -11,7 +11,12 @@
 namespace libstat::mappings {
 namespace {
 
-using Node = format::MappingNode;
+struct Node : format::MappingNode {
+  // Never cleared. It lets a search for the program's mappings pass over a large heap.
+  bool has_held_programs;
+};
+
+enum class Search : uint8_t { any, programs, to_add_programs };
 
 // The mappings themselves outlive a fork.
 struct Table {
@@ -61,14 +66,21 @@ struct Place {
   unsigned shift;  // it stands for 1 << shift bytes
 };
 
-Place find(uintptr_t address) {
+// A search for the program's finds nothing in a node that has never had one.
+Place find(uintptr_t address, Search search = Search::any) {
   Node* node = &table.root;
   for (unsigned shift = Node::kRootShift;; shift -= Node::kIndexBits) {
     uint64_t& slot = node->entries[(address >> shift) % Node::kEntryCount];
     const uint64_t entry = load(slot);
     if (!format::is_mapping_node(entry)) return {&slot, entry, shift};
     node = reinterpret_cast<Node*>(entry);
+    if (search == Search::to_add_programs) store(node->has_held_programs, true);
+    if (search == Search::programs && !load(node->has_held_programs)) return {&slot, 0, shift};
   }
+}
+
+bool is_programs(uint64_t entry) {
+  return entry != 0 && (entry & format::kByAllocator) == 0;
 }
 
 // How many entries of its node, from the one at `address` on and at most `limit`, are the same.
@@ -95,6 +107,7 @@ bool split(const Place& place) {
   auto* node = arena::make<Node>();
   if (node == nullptr) return false;
   std::ranges::fill(node->entries, place.entry);
+  node->has_held_programs = is_programs(place.entry);
   replace(*place.slot, place.entry, address_of(node));
   return true;
 }
@@ -104,7 +117,7 @@ void change(uintptr_t address, size_t bytes, uint64_t kept_bits, uint64_t new_bi
   const uintptr_t end = address + round_up(bytes, page_bytes());
   if (address % page_bytes() != 0 || end > Node::kEndAddress) return;
   while (address < end) {
-    const Place place = find(address);
+    const Place place = find(address, is_programs(new_bits) ? Search::to_add_programs : Search::any);
     const uint64_t entry = (place.entry & kept_bits) | new_bits;
     const size_t whole_entries =
         address % (uint64_t{1} << place.shift) == 0 ? (end - address) >> place.shift : 0;
@@ -166,11 +179,12 @@ void make_accessible(uintptr_t start, size_t bytes) {
   change(start, bytes, ~uint64_t{format::kReserved}, 0);
 }
 
-Run run_at(uintptr_t address, uintptr_t limit) {
+Run run_at(uintptr_t address, uintptr_t limit, bool only_programs) {
+  const Search search = only_programs ? Search::programs : Search::any;
   constexpr int kMostNodes = 16;
-  const uint64_t entry = address < Node::kEndAddress ? find(address).entry : 0;
+  const uint64_t entry = address < Node::kEndAddress ? find(address, search).entry : 0;
   for (int nodes = 0; nodes < kMostNodes && address < std::min(limit, Node::kEndAddress); nodes++) {
-    const Place place = find(address);
+    const Place place = find(address, search);
     if (nodes > 0 && place.entry != entry) break;
     address = end_of_alike(place, address);
   }

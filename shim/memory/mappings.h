@@ -48,7 +48,8 @@ struct Run {
   Owner owner;
 };
 // It stops looking soon after `limit`, and its work is bounded, so the next run may have the same owner.
-Run run_at(uintptr_t address, uintptr_t limit);
+// With `only_programs`, the allocator's may show as not mapped.
+Run run_at(uintptr_t address, uintptr_t limit, bool only_programs = false);
 bool is_allocators(uintptr_t address);
 
 // Without those that are reserved.
