@@ -8,7 +8,7 @@ namespace {
 
 constexpr uintptr_t kEndAddress = format::MappingNode::kEndAddress;
 // With more windows than this to probe, runs of kLeastSparseBytes or more are passed over.
-constexpr uint64_t kMostWindows = 32768;
+constexpr uint64_t kMostWindows = 65536;
 constexpr uint64_t kLeastSparseBytes = 256 << 20;
 
 }  // namespace

@@ -31,7 +31,7 @@ class PageProbe {
   int64_t resident_bytes(uintptr_t start, uintptr_t end);
 
   // The size of range for which the call itself and its pages cost about the same.
-  [[nodiscard]] size_t window_bytes() const { return method_ == ProbeMethod::mincore ? 512 << 10 : 64 << 10; }
+  [[nodiscard]] size_t window_bytes() const { return method_ == ProbeMethod::mincore ? 256 << 10 : 32 << 10; }
 
   // What it takes to probe so much in one call, on an idle machine of today.
   [[nodiscard]] uint64_t usual_cost_ns(uint64_t bytes, uint64_t resident_bytes) const;

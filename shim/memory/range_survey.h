@@ -20,7 +20,7 @@ class RangeSurvey {
     window_bytes_ = probe.window_bytes();
     resident_bytes = std::min(resident_bytes, span_bytes);
     const bool fits = probe.usual_cost_ns(span_bytes, resident_bytes) <=
-                      2 * probe_count * probe.usual_cost_ns(window_bytes_, window_bytes_);
+                      3 * probe_count * probe.usual_cost_ns(window_bytes_, window_bytes_);
     const uint64_t group_bytes = std::min(span_bytes / probe_count, resident_bytes / kLeastResidentProbes);
     stride_ = fits ? 1 : std::max<uint64_t>(1, group_bytes / window_bytes_);
     next_ = end_ = 0;
@@ -61,7 +61,7 @@ class RangeSurvey {
   }
 
  private:
-  static constexpr size_t kWindowsPerStep = 16;
+  static constexpr size_t kWindowsPerStep = 32;
 
   size_t window_bytes_ = 1;
   uint64_t stride_ = 1;

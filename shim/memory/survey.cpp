@@ -113,8 +113,8 @@ void Survey::advance(const MemoryStatus& status, Slice& slice) {
   }
   // A busy machine slows every step, and an ordinary process must not lose its figures to that. So the slice
   // stretches to hold what would usually fit in it.
-  constexpr uint64_t kUsualStepNs = 100, kMostStretch = 2, kLongestNs = 750 * kMicrosecond;
-  Slice stretched(std::min(kMostStretch * slice.length_ns(), kLongestNs));
+  constexpr uint64_t kUsualStepNs = 100;
+  Slice stretched = slice.stretched();
   for (uint64_t steps_ns = 0; stage_ != Stage::done; steps_ns += kUsualStepNs) {
     if (!(steps_ns + probe.usual_cost_ns() < slice.length_ns() ? stretched : slice).has_time()) return;
     step(status, probe);

@@ -8,7 +8,15 @@ namespace libstat {
 // The CPU time that one hook may give to a long job, which then goes on in a later hook.
 class Slice {
  public:
-  explicit Slice(uint64_t length_ns) : length_ns_(length_ns), check_at_ns_(start_ns_ + length_ns) {}
+  // On a slow machine, work that usually fits in `length_ns` may take up to `longest_ns`.
+  Slice(uint64_t length_ns, uint64_t longest_ns)
+      : length_ns_(length_ns), longest_ns_(longest_ns), check_at_ns_(start_ns_ + length_ns) {}
+
+  [[nodiscard]] Slice stretched() const {
+    Slice longer = *this;
+    longer.length_ns_ = longest_ns_;
+    return longer;
+  }
 
   [[nodiscard]] uint64_t length_ns() const { return length_ns_; }
 
@@ -29,7 +37,7 @@ class Slice {
  private:
   uint64_t start_ns_ = now_ns();
   uint64_t start_cpu_ns_ = cpu_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  uint64_t length_ns_, check_at_ns_;
+  uint64_t length_ns_, longest_ns_, check_at_ns_;
 };
 
 }  // namespace libstat
