@@ -178,7 +178,7 @@ format::Sharing measure_sharing(uint64_t faulted_bytes, uint64_t first_rss_bytes
       change_bytes < std::max(rss_bytes / kChangeParts, kLittleBytes))
     return residency.sharing;
 
-  Slice slice(kSliceNs);
+  Slice slice(kSliceNs, kSliceNs);
   PageCounts pages;
   // In a vast and sparse address space, the probes may all miss.
   if (!count_shared_pages(pages, slice) || (pages.anonymous == 0 && anonymous_bytes > kSmallProcessBytes))
