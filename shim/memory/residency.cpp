@@ -154,6 +154,10 @@ format::Residency measure_residency(const format::Tally& allocated, Slice& slice
   return parts;
 }
 
+format::Sharing latest_sharing() {
+  return residency.sharing;
+}
+
 format::Sharing measure_sharing(uint64_t faulted_bytes, uint64_t first_rss_bytes) {
   // Others change what is shared too, so a measurement lasts no longer than this.
   constexpr uint64_t kLastingNs = 500 * kMillisecond;

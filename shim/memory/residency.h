@@ -24,6 +24,8 @@ format::Residency measure_residency(const format::Tally& allocated, Slice& slice
 bool is_residency_unfinished();
 // For the RSS that measure_residency() has just found. `first_rss_bytes` is what the image began with.
 format::Sharing measure_sharing(uint64_t faulted_bytes, uint64_t first_rss_bytes);
+// For a sample that has no time left to measure it.
+format::Sharing latest_sharing();
 // RSS alone, which any number of threads may ask for at once.
 format::Residency measure_rss();
 

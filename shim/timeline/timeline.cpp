@@ -94,8 +94,9 @@ uint64_t write_sample(const Totals& totals, Depth depth, Slice& slice, Schedule:
       depth == Depth::counts ? unknown_residency(sampled.now_ns) : measure_residency(totals.allocated, slice);
   const uint64_t before_sharing_ns = slice.spent_ns();
   const format::Sharing sharing =
-      residency.rss_bytes == kUnknown
-          ? format::Sharing{}
+      residency.rss_bytes == kUnknown ? format::Sharing{}
+      : depth != Depth::last && before_sharing_ns >= kThoroughSliceNs
+          ? latest_sharing()
           : measure_sharing(sampled.footprint.faulted_bytes, state.first_peak_rss_bytes);
   format::SampleRecord sample = make_sample(totals, residency);
   sample.sharing = sharing;
