@@ -30,10 +30,12 @@ void MappingSurvey::begin(bool of_allocator, const PageProbe& probe, uint64_t rs
   if (span_bytes == 0) next_address_ = kEndAddress;
 }
 
-void MappingSurvey::take_next_run() {
+void MappingSurvey::take_next_run(PageProbe& probe) {
   const uintptr_t start = range_.first_probed(next_address_);
   mappings::Run run =
       mappings::run_at(start, is_sparse_ ? kEndAddress : range_.step_end(start), !is_of_allocator_);
+  constexpr uint64_t kUsualNodeNs = 300;
+  probe.add_usual_cost(run.node_count * kUsualNodeNs);
   if (!run.is_mapped && start < break_end_) {
     run = start < break_start ? mappings::Run{std::min(run.end, break_start), false, {}}
                               : mappings::Run{std::min(run.end, break_end_), true, mappings::kAllocator};
@@ -55,7 +57,7 @@ void MappingSurvey::take_next_run() {
 bool MappingSurvey::step(PageProbe& probe) {
   if (result_.has_failed || (range_.is_done() && next_address_ >= kEndAddress)) return false;
   if (range_.is_done()) {
-    take_next_run();
+    take_next_run(probe);
     return true;
   }
   const int64_t bytes = range_.step(probe);

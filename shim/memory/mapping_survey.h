@@ -25,7 +25,7 @@ class MappingSurvey {
   [[nodiscard]] const Result& result() const { return result_; }
 
  private:
-  void take_next_run();
+  void take_next_run(PageProbe& probe);
 
   Result result_;
   RangeSurvey range_;

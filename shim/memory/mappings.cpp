@@ -181,14 +181,15 @@ void make_accessible(uintptr_t start, size_t bytes) {
 
 Run run_at(uintptr_t address, uintptr_t limit, bool only_programs) {
   const Search search = only_programs ? Search::programs : Search::any;
-  constexpr int kMostNodes = 16;
+  constexpr uint64_t kMostNodes = 16;
+  uint64_t nodes = 0;
   const uint64_t entry = address < Node::kEndAddress ? find(address, search).entry : 0;
-  for (int nodes = 0; nodes < kMostNodes && address < std::min(limit, Node::kEndAddress); nodes++) {
+  for (; nodes < kMostNodes && address < std::min(limit, Node::kEndAddress); nodes++) {
     const Place place = find(address, search);
     if (nodes > 0 && place.entry != entry) break;
     address = end_of_alike(place, address);
   }
-  return {address, entry != 0, owner_of(entry)};
+  return {address, entry != 0, owner_of(entry), nodes};
 }
 
 bool is_allocators(uintptr_t address) {

@@ -46,6 +46,7 @@ struct Run {
   uintptr_t end;
   bool is_mapped;
   Owner owner;
+  uint64_t node_count = 0;  // that it took to find it
 };
 // It stops looking soon after `limit`, and its work is bounded, so the next run may have the same owner.
 // With `only_programs`, the allocator's may show as not mapped.

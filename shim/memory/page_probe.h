@@ -35,7 +35,8 @@ class PageProbe {
 
   // What it takes to probe so much in one call, on an idle machine of today.
   [[nodiscard]] uint64_t usual_cost_ns(uint64_t bytes, uint64_t resident_bytes) const;
-  // The same for all the calls so far.
+  void add_usual_cost(uint64_t cost_ns) { usual_cost_ns_ += cost_ns; }
+  // The same for all the calls so far, and for finding their ranges.
   [[nodiscard]] uint64_t usual_cost_ns() const { return usual_cost_ns_; }
 
  private:

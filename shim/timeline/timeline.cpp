@@ -29,8 +29,8 @@ enum class Depth : uint8_t {
 
 // The CPU time that one sample may take. A small process needs a tenth of it.
 constexpr uint64_t kRegularSliceNs = 300 * kMicrosecond, kThoroughSliceNs = 600 * kMicrosecond;
-// On a slow machine. The last has no later sample to leave its work to.
-constexpr uint64_t kLongestSliceNs = 700 * kMicrosecond, kLongestLastSliceNs = 2 * kMillisecond;
+// On a slow machine. A top cannot leave its work to a later sample.
+constexpr uint64_t kLongestRegularSliceNs = 600 * kMicrosecond, kLongestThoroughSliceNs = 2 * kMillisecond;
 // A thread that cannot sample in full leaves it to others for this long.
 constexpr uint64_t kPatienceNs = 100 * kMillisecond;
 constexpr uint64_t kNotableBufferBytes = 8 << 20;
@@ -121,7 +121,7 @@ void sample_process(Thread& thread, Depth depth) {
   const InsideScope inside(Inside::shim);
   if (depth == Depth::last) refresh_every_thread();
   Slice slice(depth >= Depth::thorough ? kThoroughSliceNs : kRegularSliceNs,
-              depth == Depth::last ? kLongestLastSliceNs : kLongestSliceNs);
+              depth >= Depth::thorough ? kLongestThoroughSliceNs : kLongestRegularSliceNs);
   Schedule::Sampled sampled{.now_ns = now_ns(), .footprint = read_footprint(), .is_unfinished = true};
   // A signal handler may have interrupted a flush.
   if (!inside.nested()) flush_balance(thread, sampled.now_ns);
